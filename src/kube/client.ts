@@ -1,0 +1,287 @@
+import type { Readable } from "node:stream";
+import { backoffMs, pause } from "./backoff.js";
+import { Credentials } from "./credentials.js";
+import { ApiError, ConnectionError, hasCode, messageOf } from "./errors.js";
+import type { Connection } from "./kubeconfig.js";
+import { apiVersionOf, type AnyObject, type ApiResource, type ObjectName } from "./objects.js";
+import { selectorText, type LabelSelector } from "./selectors.js";
+import { Transport, type HttpResponse } from "./transport.js";
+
+export interface Query {
+  namespace?: string;
+  selector?: LabelSelector;
+  metadataOnly?: boolean;
+}
+
+export interface CallOptions {
+  query?: Record<string, string | undefined>;
+  body?: unknown;
+  headers?: Record<string, string>;
+  /** Default: 65 s, a little over the server's own limit. */
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  /** Runs at the last moment before sending, and throws to prevent it. */
+  guard?: () => void;
+}
+
+export interface WatchEvent {
+  type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
+  object: AnyObject;
+}
+
+export interface ClientOptions {
+  /** Also the field manager of writes. Default: `meshwright`. */
+  userAgent?: string;
+  pingMs?: number;
+  /** Called once per attempt, with the status code or `<error>`. */
+  onResponse?: (method: string, code: string, host: string) => void;
+}
+
+interface ListPage {
+  items?: AnyObject[] | null;
+  metadata: { resourceVersion?: string; continue?: string };
+}
+
+const PAGE_SIZE = "500";
+const READ_ATTEMPTS = 4;
+const metadataAs = (kind: string): Record<string, string> => ({
+  accept: `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`,
+});
+const contentType = (type: string): Record<string, string> => ({ "content-type": `application/${type}` });
+
+function segment(name: string): string {
+  if (/^\.{0,2}$|[/%]/.test(name)) throw new ApiError(404, `${JSON.stringify(name)} cannot name an object`);
+  return encodeURIComponent(name);
+}
+
+export function pathOf(resource: ApiResource, { namespace, name }: Partial<ObjectName> = {}): string {
+  const root = `/${resource.group ? "apis" : "api"}/${apiVersionOf(resource)}`;
+  const scope = resource.namespaced && namespace ? `/namespaces/${segment(namespace)}` : "";
+  return `${root}${scope}/${resource.plural}${name === undefined ? "" : `/${segment(name)}`}`;
+}
+
+function readAll(body: Readable): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    body.on("data", (chunk: Buffer) => chunks.push(chunk));
+    body.on("error", (error) => reject(new ConnectionError(error.message)));
+    body.on("end", () => resolve(Buffer.concat(chunks).toString()));
+    body.on("close", () => body.readableEnded || reject(new ConnectionError("the reply was cut short")));
+  });
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    // The parser's message quotes the text, which may be a Secret.
+    return undefined;
+  }
+}
+
+export async function readJson<T>(response: HttpResponse): Promise<T> {
+  const value = parseJson(await readAll(response.body));
+  if (value === undefined) throw new ConnectionError("the reply was cut short, or is not JSON");
+  return value as T;
+}
+
+/** The Kubernetes API, as plain JSON. Reads are retried briefly; a write is resent only if it surely had no effect. */
+export class Client {
+  readonly userAgent: string;
+  private readonly transport: Transport;
+  private readonly credentials: Credentials;
+  private readonly host: string;
+
+  constructor(
+    connection: Connection,
+    private readonly options: ClientOptions = {},
+  ) {
+    this.userAgent = options.userAgent ?? "meshwright";
+    this.transport = new Transport(connection, options.pingMs);
+    this.credentials = new Credentials(connection);
+    this.host = new URL(connection.server).host;
+  }
+
+  close(): void {
+    this.transport.close();
+  }
+
+  /** Sends a request and returns the response once it is known to be a success. */
+  async open(method: string, path: string, options: CallOptions = {}): Promise<HttpResponse> {
+    const parameters = Object.entries(options.query ?? {}).filter((entry): entry is [string, string] => !!entry[1]);
+    const request = {
+      method,
+      path: parameters.length > 0 ? `${path}?${new URLSearchParams(parameters).toString()}` : path,
+      headers: {
+        accept: "application/json",
+        "content-type": "application/json",
+        "user-agent": this.userAgent,
+        ...options.headers,
+      },
+      body: options.body === undefined ? undefined : JSON.stringify(options.body),
+      timeoutMs: options.timeoutMs ?? 65_000,
+      signal: options.signal,
+      guard: options.guard,
+    };
+    for (let attempt = 1; ; attempt++) {
+      const identity = await this.credentials.current();
+      try {
+        const response = await this.transport.send(request, identity);
+        this.options.onResponse?.(method, String(response.status), this.host);
+        if (response.status < 300 || response.status === 304) return response;
+        const status = parseJson(await readAll(response.body));
+        throw ApiError.fromStatus(response.status, status, response.headers["retry-after"]);
+      } catch (error) {
+        if (options.signal?.aborted) throw error;
+        if (error instanceof ConnectionError) this.options.onResponse?.(method, "<error>", this.host);
+        if (hasCode(error, 401)) this.credentials.reject(identity);
+        const wait = retryDelayMs(error, method, attempt);
+        if (wait === undefined) throw error;
+        await pause(wait, options.signal);
+      }
+    }
+  }
+
+  async call<T = AnyObject>(method: string, path: string, options?: CallOptions): Promise<T> {
+    return readJson<T>(await this.open(method, path, options));
+  }
+
+  async get(
+    resource: ApiResource,
+    name: ObjectName,
+    options: CallOptions & Pick<Query, "metadataOnly"> = {},
+  ): Promise<AnyObject | undefined> {
+    const headers = options.metadataOnly ? metadataAs("PartialObjectMetadata") : undefined;
+    try {
+      return await this.call("GET", pathOf(resource, name), { ...options, headers });
+    } catch (error) {
+      if (hasCode(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Lists in pages. `keep` shrinks each item as it arrives, so that only one page is ever held whole. */
+  async list<T = AnyObject>(
+    resource: ApiResource,
+    query: Query & { firstItemOnly?: boolean } = {},
+    keep: (item: AnyObject) => T = (item) => item as T,
+    signal?: AbortSignal,
+  ): Promise<{ items: T[]; resourceVersion: string }> {
+    const apiVersion = apiVersionOf(resource);
+    let items: T[] = [];
+    let token: string | undefined;
+    for (let restarts = 0; ;) {
+      let page: ListPage;
+      try {
+        page = await this.call<ListPage>("GET", pathOf(resource, { namespace: query.namespace }), {
+          query: {
+            limit: query.firstItemOnly ? "1" : PAGE_SIZE,
+            continue: token,
+            labelSelector: query.selector && selectorText(query.selector),
+          },
+          headers: query.metadataOnly ? metadataAs("PartialObjectMetadataList") : undefined,
+          signal,
+        });
+      } catch (error) {
+        // The token expired. The replacement that the server offers would give an inconsistent list.
+        if (!hasCode(error, 410) || !token || ++restarts > 3) throw error;
+        [items, token] = [[], undefined];
+        continue;
+      }
+      // Items of built-in kinds come without their type.
+      for (const item of page.items ?? []) items.push(keep(Object.assign(item, { apiVersion, kind: resource.kind })));
+      token = page.metadata.continue;
+      if (!token || query.firstItemOnly) return { items, resourceVersion: page.metadata.resourceVersion ?? "" };
+    }
+  }
+
+  /** Yields events in the batches in which they arrive, beginning with an empty one when the watch is open. */
+  async *watch(resource: ApiResource, query: Query, from: string, signal: AbortSignal): AsyncGenerator<WatchEvent[]> {
+    const seconds = 300 + Math.floor(Math.random() * 300);
+    const { body } = await this.open("GET", pathOf(resource, { namespace: query.namespace }), {
+      query: {
+        watch: "true",
+        resourceVersion: from,
+        allowWatchBookmarks: "true",
+        timeoutSeconds: String(seconds),
+        labelSelector: query.selector && selectorText(query.selector),
+      },
+      headers: query.metadataOnly ? metadataAs("PartialObjectMetadata") : undefined,
+      timeoutMs: (seconds + 5) * 1000,
+      signal,
+    });
+    try {
+      yield [];
+      let partial = "";
+      for await (const chunk of body.setEncoding("utf8") as AsyncIterable<string>) {
+        const lines = chunk.split("\n");
+        lines[0] = partial + (lines[0] ?? "");
+        partial = lines.pop() ?? "";
+        const events: WatchEvent[] = [];
+        for (const line of lines) {
+          const event = parseJson(line) as WatchEvent | { type: "ERROR"; object: { code: number } } | undefined;
+          if (event && event.type !== "ERROR") events.push(event);
+          else if (line.trim()) {
+            yield events;
+            throw event ? ApiError.fromStatus(event.object.code, event.object) : new Error("an event is not JSON");
+          }
+        }
+        yield events;
+      }
+    } catch (error) {
+      throw error instanceof ApiError ? error : new ConnectionError(messageOf(error));
+    } finally {
+      body.destroy();
+    }
+  }
+
+  create(resource: ApiResource, object: AnyObject, options: CallOptions = {}): Promise<AnyObject> {
+    const path = pathOf(resource, { namespace: object.metadata.namespace });
+    return this.call("POST", path, { ...options, body: object, query: { fieldValidation: "Strict" } });
+  }
+
+  /** A forced server-side apply. */
+  apply(resource: ApiResource, object: AnyObject, options: CallOptions = {}): Promise<AnyObject> {
+    return this.call("PATCH", pathOf(resource, object.metadata), {
+      ...options,
+      body: object,
+      headers: contentType("apply-patch+yaml"),
+      query: { fieldManager: this.userAgent, force: "true", ...options.query },
+    });
+  }
+
+  /** A JSON Patch if `body` is a list, otherwise a merge patch. */
+  patch(
+    resource: ApiResource,
+    name: ObjectName,
+    body: object,
+    options: CallOptions & { subresource?: string } = {},
+  ): Promise<AnyObject> {
+    const headers = contentType(Array.isArray(body) ? "json-patch+json" : "merge-patch+json");
+    const path = pathOf(resource, name) + (options.subresource ? `/${options.subresource}` : "");
+    return this.call("PATCH", path, { ...options, body, headers });
+  }
+
+  /** Deletes the version described. Returns the object if something, such as a finalizer, keeps it for now. */
+  async delete(
+    resource: ApiResource,
+    { uid, resourceVersion, ...name }: ObjectName & { uid?: string; resourceVersion?: string },
+    options: CallOptions = {},
+  ): Promise<AnyObject | undefined> {
+    const body = { preconditions: { uid, resourceVersion }, propagationPolicy: "Background" };
+    const reply = await this.call("DELETE", pathOf(resource, name), { ...options, body });
+    const { deletionTimestamp, finalizers = [], deletionGracePeriodSeconds = 0 } = reply.metadata;
+    const held = finalizers.length > 0 || deletionGracePeriodSeconds > 0 || reply.kind === "Namespace";
+    return deletionTimestamp && held ? reply : undefined;
+  }
+}
+
+function retryDelayMs(error: unknown, method: string, attempt: number): number | undefined {
+  if (hasCode(error, 401)) return attempt === 1 ? 0 : undefined;
+  if (attempt >= READ_ATTEMPTS) return undefined;
+  if (error instanceof ConnectionError)
+    return error.unsent || method === "GET" ? backoffMs(attempt, 50, 500) : undefined;
+  // A version from the future stays there, whatever Retry-After says.
+  if (!(error instanceof ApiError) || error.causes.includes("ResourceVersionTooLarge")) return undefined;
+  return method === "GET" ? error.retryAfterMs : undefined;
+}
