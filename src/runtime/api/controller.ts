@@ -1,0 +1,111 @@
+import type { ZodType } from "zod";
+import type { KubeObject } from "../../kube/objects.js";
+import type { Kind } from "./kind.js";
+import type { Output, Removal } from "./output.js";
+import type { Problem, Ref } from "./problem.js";
+import type { Reader } from "./reader.js";
+import type { StandardStatus } from "./status.js";
+
+/** What a derivation wants. Whatever it made before and neither lists nor keeps is pruned. */
+export interface Result {
+  objects?: readonly Output[];
+  /** Existing outputs to leave as they are: all of this derivation's, or those named. */
+  keep?: true | readonly Ref[];
+  remove?: readonly Removal[];
+  problems?: readonly Problem[];
+  /** What the parent is waiting for. It is not Ready meanwhile. */
+  pending?: string;
+  /** Why there are no objects, for `explain`. */
+  reason?: string;
+  /** Short facts, such as URLs, for `status` and `explain`. */
+  notes?: readonly string[];
+  /** Each becomes one Normal Event on its object. */
+  announcements?: readonly { object: Ref; reason: string; message: string }[];
+  /** Summed over the parent's items into `status.counts`. */
+  counts?: Readonly<Record<string, number>>;
+  /** Times for the controller's `gauges`, in milliseconds since the epoch. */
+  times?: Readonly<Record<string, number>>;
+}
+
+/** What only the once-per-parent derivation may add. */
+export interface ParentResult<State> extends Result {
+  /** Fields for the parent's status. */
+  status?: Readonly<Record<string, unknown>>;
+  /** Saved before any object is created or updated. Deriving from it must give it again. Default: unchanged. */
+  state?: State;
+}
+
+export interface StatusInput<Parent, Shared> {
+  parent: Parent;
+  /** Undefined while `prepare` gives none. */
+  shared: Shared | undefined;
+  /** The standard fields, and those that the derivation returned. */
+  status: StandardStatus;
+  /** All of them, worst first. */
+  problems: readonly Problem[];
+}
+
+/** The key of a Secret that holds a cluster's kubeconfig, with inline credentials. */
+export interface KubeconfigSecret {
+  /** Where the Secret is. Default: the operator's own cluster. */
+  cluster?: string;
+  namespace: string;
+  name: string;
+  key: string;
+}
+
+export interface Controller<Parent extends KubeObject = KubeObject, Item = unknown, Shared = unknown, State = unknown> {
+  /** Stored in the ownership mark of every output, so it must never change. */
+  name: string;
+  for: Kind<Parent>;
+  /** The other kinds that derivations read. With `writes` and `deletes`, they give the RBAC rules. */
+  reads?: readonly Kind[];
+  /** Whether derivations also read kinds that they find through `discovery`. Default: false. */
+  readsAnyKind?: boolean;
+  writes?: readonly Kind[];
+  /** Kinds that appear in `remove`. */
+  deletes?: readonly Kind[];
+  /** The shape of the saved state, if there is any. State that does not fit is reported and left alone. */
+  state?: ZodType<State>;
+  /** The whole status to write, where the standard one is not enough. */
+  status?(input: StatusInput<Parent, Shared>): object;
+  /** Metrics, each the earliest of the `times` of that name: in seconds since the epoch, or as an age. */
+  gauges?: Readonly<Record<string, { help: string; as: "timestamp" | "age" }>>;
+  /** How to reach a cluster that outputs name. Given nothing, the engine uses the last answer. */
+  connect?(cluster: string, read: Reader): KubeconfigSecret | undefined;
+
+  /**
+   * Splits each parent's work into items, so that one item's change costs one derivation: every object of a kind, or
+   * items by key. Keys are stored in ownership marks. Default: `derive` runs once per parent.
+   */
+  each?:
+    | (Kind & { readonly objectType?: Item })
+    | ((input: { parent: Parent; shared: Shared; read: Reader }) => ReadonlyMap<string, Item>);
+  /**
+   * With `each`, runs once per parent, and has the state and status. The items get its `shared`. If it gives none
+   * there are no items, and `keep: true` then keeps their objects too.
+   */
+  prepare?(input: {
+    parent: Parent;
+    state: State | undefined;
+    read: Reader;
+  }): ParentResult<State> & { shared?: Shared };
+  derive(input: { parent: Parent; item: Item; shared: Shared; state?: State; read: Reader }): ParentResult<State>;
+}
+
+/** A controller is a pure function from what is in the cluster to what should be in it. */
+export function defineController<Parent extends KubeObject, Item = undefined, Shared = undefined, State = never>(
+  controller: Controller<Parent, Item, Shared, State>,
+): Controller {
+  if (!/^[a-z][-a-z0-9]*$/.test(controller.name))
+    throw new Error(`Name the controller "${controller.name}" in lower case`);
+  if (controller.prepare && !controller.each)
+    throw new Error(`${controller.name} has no each, so merge prepare into derive`);
+  return controller as unknown as Controller;
+}
+
+/** Every kind that a controller declares it will read. */
+export function kindsRead(controller: Controller): Kind[] {
+  const each = typeof controller.each === "object" ? [controller.each] : [];
+  return [controller.for, ...each, ...(controller.reads ?? []), ...(controller.deletes ?? [])];
+}

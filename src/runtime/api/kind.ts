@@ -1,0 +1,63 @@
+import { qualifiedPlural, type AnyObject, type ApiResource, type KubeObject } from "../../kube/objects.js";
+import type { ResourceSchema } from "./resource.js";
+
+export interface KindOptions extends ApiResource {
+  /**
+   * How much of a written object is ours. With `whole`, what others add to its content is removed.
+   * Default: `fields`, which leaves their fields alone.
+   */
+  readonly ownership?: "whole" | "fields";
+  /** Labels and annotations that change a `whole` object's meaning, and are removed unless we set them. */
+  readonly significantMetadata?: readonly string[];
+  /** Default: `all`, one watch on every object. With `named`, only the objects that are asked for are held. */
+  readonly cache?: "all" | "named";
+  /** Dotted paths to keep beside the metadata. A change elsewhere derives nothing. Default: everything. */
+  readonly fields?: readonly string[];
+  /** Like `fields`, but computes the sections to keep. Pass the same function each time: it identifies the cache. */
+  readonly project?: (object: AnyObject) => object;
+  /** Whether a change of status alone derives nothing. Default: false. */
+  readonly ignoreStatus?: boolean;
+  readonly shortNames?: readonly string[];
+  /** Other versions with the same schema, which the sandbox's stand-in CRD serves too. */
+  readonly otherVersions?: readonly string[];
+  /** Default: the operator's own. `@name` is one given at start-up; other names go to the controller's `connect`. */
+  readonly cluster?: string;
+}
+
+/** A type of object in one cluster, and how much of it to hold. */
+export interface Kind<T extends KubeObject = KubeObject> extends KindOptions {
+  readonly cluster: string;
+  /** @internal Equal for kinds whose objects are the same objects. */
+  readonly type: string;
+  /** @internal Equal for kinds that can share a cache. */
+  readonly view: string;
+  /** @internal */
+  readonly schema?: ResourceSchema;
+  /** Never set. It carries the type of the objects. */
+  readonly objectType?: T;
+}
+
+const projections = new WeakMap<object, number>();
+let projectionCount = 0;
+
+function projectionId(project: object | undefined): number {
+  if (!project) return 0;
+  if (!projections.has(project)) projections.set(project, ++projectionCount);
+  return projections.get(project) ?? 0;
+}
+
+export const typeKey = (cluster: string, group: string, kind: string): string => `${cluster}|${group}|${kind}`;
+
+/** Describes a kind that Kubernetes or another project defines. Spread an existing kind to vary it. */
+export function defineKind<T extends KubeObject = AnyObject>(options: KindOptions): Kind<T> {
+  const cluster = options.cluster ?? "";
+  const type = typeKey(cluster, options.group, options.kind);
+  const view = [type, options.version, options.fields, projectionId(options.project), options.ignoreStatus].join("|");
+  return { ...options, cluster, type, view };
+}
+
+/** Whether a cluster is reached through a controller's `connect`. */
+export const isRemote = (cluster: string): boolean => cluster !== "" && !cluster.startsWith("@");
+
+export const describeType = (kind: Kind): string =>
+  qualifiedPlural(kind) + (isRemote(kind.cluster) ? ` on cluster ${kind.cluster}` : "");

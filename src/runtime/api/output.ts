@@ -1,0 +1,59 @@
+import { apiVersionOf, type AnyObject, type KubeObject } from "../../kube/objects.js";
+import type { Kind } from "./kind.js";
+import { refTo, type Ref } from "./problem.js";
+
+export interface OutputOptions<T = KubeObject> {
+  /**
+   * Outputs that this one must never exist without. It is written after them and removed before them, and it is
+   * removed if one of them is lost and cannot be restored.
+   */
+  needs?: readonly (Output | Ref)[];
+  /** Outputs that should exist first, if anything wants them. Unlike `needs`, this only orders the writes. */
+  after?: readonly (Output | Ref)[];
+  /** Takes over an existing object that is not ours, in place. Default: false, which reports a Conflict. */
+  adopt?: boolean | ((existing: T) => boolean);
+  /** Lets `adopt` take an object from another instance of this operator. Default: false, since both would fight. */
+  adoptFromOtherInstances?: boolean;
+  /** An existing object that is not ours will do, and is left alone. Default: false. */
+  acceptForeign?: boolean;
+  /** Creates the object but never updates it. Default: false. */
+  createOnly?: boolean;
+  /** Leaves the object in place when it is no longer wanted. Default: false. */
+  retain?: boolean;
+  /** Several parents may want this object, so it is pruned only when the wishes of all are known. Default: false. */
+  shared?: boolean;
+  /** Outputs that have one of these keys in common are written one at a time, each seeing the last one's result. */
+  exclusive?: readonly string[];
+  /** The least time between two updates, to batch bursts. Default: 0. */
+  minIntervalMs?: number;
+}
+
+/** An object that should exist. */
+export interface Output extends OutputOptions<never> {
+  readonly kind: Kind;
+  readonly object: AnyObject;
+}
+
+/** Someone else's object that the parent asked to have deleted. */
+export interface Removal {
+  kind: Kind;
+  /** As it was read. If it changes meanwhile, it is judged again. */
+  object: KubeObject;
+  /** Outputs that must be in step first. */
+  needs?: readonly (Output | Ref)[];
+}
+
+export function output<T extends KubeObject>(
+  kind: Kind<T>,
+  content: Omit<T, "apiVersion" | "kind" | "status">,
+  options: OutputOptions<T> = {},
+): Output {
+  const object = { apiVersion: apiVersionOf(kind), kind: kind.kind, ...content } as unknown as AnyObject;
+  if (kind.namespaced && !object.metadata.namespace) {
+    throw new Error(`The output ${kind.kind} ${object.metadata.name} needs a metadata.namespace`);
+  }
+  return { ...options, kind, object };
+}
+
+export const asRef = (subject: Output | Ref): Ref =>
+  "object" in subject ? refTo(subject.kind, subject.object.metadata) : subject;

@@ -1,0 +1,47 @@
+import { apiVersionOf, nameKey, type KubeObject, type ObjectName } from "../../kube/objects.js";
+import { isRemote, type Kind } from "./kind.js";
+
+/** Names one object. */
+export interface Ref extends ObjectName {
+  apiVersion: string;
+  kind: string;
+  cluster?: string;
+  uid?: string;
+}
+
+export interface Problem {
+  /** An Error makes the parent not Ready. */
+  severity: "Warning" | "Error";
+  /** An identifier in CamelCase. */
+  reason: string;
+  /** What is wrong. Never put a Secret's value here. */
+  message: string;
+  /** What to do about it. */
+  remedy: string;
+  /** What it is about. Default: the parent. */
+  object?: Ref;
+  /** Waiting cannot help, so the parent is Stalled. */
+  terminal?: boolean;
+  /** The fault is `object`'s own: the Event goes there, and the parent stays Ready. */
+  tenant?: boolean;
+}
+
+export function refTo(object: KubeObject): Ref;
+export function refTo(kind: Kind, name: ObjectName): Ref;
+export function refTo(subject: KubeObject | Kind, at?: ObjectName): Ref {
+  if ("metadata" in subject) {
+    const { namespace, name, uid } = subject.metadata;
+    return { apiVersion: subject.apiVersion, kind: subject.kind, namespace, name, uid };
+  }
+  const namespace = subject.namespaced ? at?.namespace : undefined;
+  const cluster = subject.cluster || undefined;
+  return { apiVersion: apiVersionOf(subject), kind: subject.kind, namespace, name: at?.name ?? "", cluster };
+}
+
+/** As in `Secret pki/corp`. */
+export const describeRef = (ref: Ref): string =>
+  `${ref.kind} ${nameKey(ref)}${ref.cluster && isRemote(ref.cluster) ? ` on cluster ${ref.cluster}` : ""}`;
+
+export function problemText({ message, remedy }: Problem): string {
+  return `${message}${/[.!?]$/.test(message) ? "" : "."} ${remedy}`;
+}

@@ -1,0 +1,92 @@
+import type { Discovery } from "../../kube/discovery.js";
+import type { KubeObject, Labels, ObjectName } from "../../kube/objects.js";
+import type { LabelSelector } from "../../kube/selectors.js";
+import type { Kind } from "./kind.js";
+import type { Problem } from "./problem.js";
+
+/** A value derived from reads, computed once for all who ask with the same arguments. */
+export interface Memo<Arguments extends readonly string[], T> {
+  /** Identifies the memo, across controllers. */
+  readonly name: string;
+  compute(read: Reader, ...args: Arguments): T;
+}
+
+/** Values filed under keys, kept up to date one object at a time. */
+export interface Index<T extends KubeObject, Value> {
+  /** With `over`, identifies the index, across controllers. */
+  readonly name: string;
+  readonly over: Kind<T>;
+  /** Must not throw on bad input: while any object's entries are unknown, so is the whole index. */
+  entries(object: T, read: Reader): Iterable<readonly [key: string, value: Value]>;
+}
+
+export const defineMemo = <Arguments extends readonly string[], T>(memo: Memo<Arguments, T>): Memo<Arguments, T> =>
+  memo;
+
+export const defineIndex = <T extends KubeObject, Value>(index: Index<T, Value>): Index<T, Value> => index;
+
+export interface UrlRequest {
+  url: string;
+  /** Sent to the URL's own origin only. */
+  headers?: Readonly<Record<string, string>>;
+  intervalMs: number;
+}
+
+/** Times are in milliseconds since the epoch. `skipped` is what commands give that contact no URL. */
+export type UrlResult =
+  | { outcome: "fetched"; body: string; at: number }
+  | { outcome: "failed"; error: string; at: number; lastFetchedAt?: number }
+  | { outcome: "skipped" };
+
+export type Attempt<T> = { value: T; problem?: undefined } | { value?: undefined; problem: Problem };
+
+/** The parent that an object of ours is marked with. */
+export interface OwnerName extends ObjectName {
+  controller: string;
+  /** The key of the item that it was derived for. */
+  item?: string;
+}
+
+/**
+ * A derivation's only window on the world. It runs again when anything that it read changes, a miss included.
+ * A read that cannot be answered yet ends the run, and what the derivation made before is kept.
+ */
+export interface Reader {
+  get<T extends KubeObject>(kind: Kind<T>, name: ObjectName): T | undefined;
+  /** Sorted by namespace and name. A `named` kind needs both a namespace and a selector. */
+  list<T extends KubeObject>(kind: Kind<T>, query?: { namespace?: string; selector?: LabelSelector }): readonly T[];
+  memo<Arguments extends readonly string[], T>(memo: Memo<Arguments, T>, ...args: Arguments): T;
+  /** The values under a key, in the order of their objects' namespaces and names. */
+  lookup<T extends KubeObject, Value>(index: Index<T, Value>, key: string): readonly Value[];
+  /** Runs reads that may be impossible (no permission, no CRD), and returns the problem instead of stopping. */
+  attempt<T>(reads: () => T): Attempt<T>;
+
+  /** A namespace's labels, or undefined if it does not exist. */
+  namespaceLabels(name: string): Labels | undefined;
+  /** Whether any of the selectors matches the namespace. No selectors match all. */
+  selectsNamespace(selectors: readonly LabelSelector[] | undefined, name: string): boolean;
+
+  /** The object that now stands where an output goes, status included. The kind must be among `writes`. */
+  output<T extends KubeObject>(kind: Kind<T>, name: ObjectName): T | undefined;
+  /** The existing objects of this kind that were written for this parent and item. Not for memos or indexes. */
+  outputs<T extends KubeObject>(kind: Kind<T>): readonly T[];
+  /** Whose an object is, or undefined if it is foreign to this instance. */
+  ownerOf(kind: Kind, object: KubeObject): OwnerName | undefined;
+
+  /** The time, for stamping into saved state. Its passing derives nothing: use `passed` for deadlines. */
+  now(): number;
+  /** Whether this time has come. If not, the derivation runs again when it does. */
+  passed(epochMs: number): boolean;
+  /** The latest result of polling a URL. */
+  url(request: UrlRequest): UrlResult;
+  /** The types of object that the operator's own cluster serves. */
+  discovery(): Discovery;
+
+  /** True when the inputs are files, so that no other controller will ever add to them. */
+  readonly fromFiles: boolean;
+  /**
+   * Call for an input that is missing, such as `Secret ns/name`. Where missing inputs are assumed valid, this records
+   * one warning and returns the text to use in place of the value. In the operator it returns undefined.
+   */
+  assume(input: string): string | undefined;
+}

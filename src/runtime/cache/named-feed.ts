@@ -1,0 +1,157 @@
+import { backoffMs } from "../../kube/backoff.js";
+import { hasCode } from "../../kube/errors.js";
+import { isNewerVersion, nameKey, type AnyObject, type ObjectName } from "../../kube/objects.js";
+import type { Kind } from "../api/kind.js";
+import { LOADING, Source, Unknown, type Computation } from "../graph.js";
+import { ensure } from "../values.js";
+import { Follower, readProblem, type ClusterLink, type FollowerHost } from "./follower.js";
+import { differsMeaningfully, shrink } from "./shrink.js";
+import { objectReading } from "./store.js";
+
+interface Entry {
+  readonly name: ObjectName;
+  readonly source: Source;
+  listener?: (object: AnyObject | undefined) => void;
+  object?: AnyObject;
+  unknown?: Unknown;
+  /** Counts the news about the object, so that a reply overtaken by news is not trusted. */
+  news: number;
+  fetching: boolean;
+  failures: number;
+}
+
+const CONCURRENT_READS = 16;
+
+/** Only the objects that are asked for: one metadata watch on the kind, and a GET when one of them changes. */
+export class NamedFeed extends Follower {
+  private readonly entries = new Map<string, Entry>();
+  private readonly due = new Set<Entry>();
+  private reads = 0;
+
+  constructor(kind: Kind, link: ClusterLink, host: FollowerHost, onStop: () => void) {
+    super(kind, { metadataOnly: true, firstItemOnly: true, confirmDeletions: true }, link, host, onStop);
+  }
+
+  get(name: ObjectName, reader: Computation): AnyObject | undefined {
+    const entry = this.entryFor(name);
+    reader.track(entry.source);
+    this.require(reader);
+    if (entry.unknown) throw entry.unknown;
+    return entry.object;
+  }
+
+  /** Tells one listener of every version of the object, until the returned function is called. */
+  listen(name: ObjectName, listener: (object: AnyObject | undefined) => void): () => void {
+    const entry = this.entryFor(name);
+    const unpin = this.pin();
+    entry.listener = listener;
+    this.fetch(entry);
+    return () => {
+      entry.listener = undefined;
+      this.forgetIfUnused(entry);
+      unpin();
+    };
+  }
+
+  keep({ apiVersion, kind, metadata: { name, namespace, resourceVersion } }: AnyObject): AnyObject {
+    return { apiVersion, kind, metadata: { name, namespace, resourceVersion } };
+  }
+
+  override listed(objects: AnyObject[], resourceVersion: string): void {
+    super.listed(objects, resourceVersion);
+    for (const entry of this.entries.values()) this.fetch(entry);
+  }
+
+  override watching(resourceVersion: string): void {
+    super.watching(resourceVersion);
+    this.pump();
+  }
+
+  changed({ metadata }: AnyObject, deleted: boolean): void {
+    const entry = this.entries.get(nameKey(metadata));
+    const held = entry?.object?.metadata.resourceVersion;
+    if (entry && (deleted || isNewerVersion(metadata.resourceVersion, held))) this.fetch(entry);
+  }
+
+  learn(name: ObjectName, object: AnyObject | undefined, formerUid?: string): void {
+    const entry = this.entries.get(nameKey(name));
+    const held = entry?.object?.metadata;
+    if (!entry || (object ? !isNewerVersion(object.metadata.resourceVersion, held?.resourceVersion) : !held)) return;
+    if (object || held?.uid === formerUid) this.hold(entry, object);
+    // The watch may already have told of a later change.
+    this.fetch(entry);
+  }
+
+  private entryFor({ namespace, name }: ObjectName): Entry {
+    return ensure(this.entries, nameKey({ namespace, name }), () => {
+      const source = new Source(
+        () => [objectReading(this.kind, entry.name, entry.object !== undefined)],
+        () => this.forgetIfUnused(entry),
+      );
+      const entry: Entry = {
+        name: { namespace, name },
+        source,
+        unknown: LOADING,
+        news: 0,
+        fetching: false,
+        failures: 0,
+      };
+      this.fetch(entry);
+      return entry;
+    });
+  }
+
+  private forgetIfUnused(entry: Entry): void {
+    if (entry.listener || entry.source.dependents.size > 0) return;
+    if (this.entries.get(nameKey(entry.name)) === entry) this.entries.delete(nameKey(entry.name));
+    this.due.delete(entry);
+  }
+
+  private fetch(entry: Entry): void {
+    entry.news++;
+    if (!entry.fetching) this.due.add(entry);
+    this.pump();
+  }
+
+  /** Reads begin only once the watch has its starting point, so that no change falls between the two. */
+  private pump(): void {
+    for (const entry of this.due) {
+      if (this.unknown || this.reads >= CONCURRENT_READS) return;
+      this.due.delete(entry);
+      void this.read(entry);
+    }
+  }
+
+  private async read(entry: Entry): Promise<void> {
+    const { news } = entry;
+    const isWanted = (): boolean => this.link.followers.has(this) && this.entries.get(nameKey(entry.name)) === entry;
+    entry.fetching = true;
+    this.reads++;
+    try {
+      const object = await this.link.api?.get(this.kind, entry.name);
+      const version = entry.object?.metadata.resourceVersion;
+      const overtaken = news !== entry.news && !isNewerVersion(object?.metadata.resourceVersion, version);
+      entry.failures = 0;
+      if (!overtaken) this.hold(entry, object);
+    } catch (error) {
+      entry.failures++;
+      if (!entry.unknown?.problem && (entry.unknown || hasCode(error, 403))) {
+        entry.unknown = new Unknown(readProblem(this.kind, error));
+        entry.source.changed();
+      }
+      setTimeout(() => isWanted() && this.fetch(entry), backoffMs(entry.failures, 200, 10_000)).unref();
+    }
+    entry.fetching = false;
+    this.reads--;
+    if (news !== entry.news && entry.failures === 0 && isWanted()) this.due.add(entry);
+    this.pump();
+  }
+
+  private hold(entry: Entry, fetched: AnyObject | undefined): void {
+    const object = fetched && shrink(this.kind, fetched, this.host.fieldManager);
+    if (entry.unknown || differsMeaningfully(this.kind, entry.object, object)) entry.source.changed();
+    entry.object = object;
+    entry.unknown = undefined;
+    entry.listener?.(object);
+  }
+}

@@ -1,0 +1,62 @@
+import { isRecord, type AnyObject, type KubeObject } from "../../kube/objects.js";
+import type { Kind } from "../api/kind.js";
+import { equal } from "../values.js";
+
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
+const faults = new WeakMap<KubeObject, string>();
+const otherWriters = new WeakMap<KubeObject, string>();
+
+/** Why a cached object does not fit its kind's schema, if it does not. */
+export const faultOf = (object: KubeObject): string | undefined => faults.get(object);
+
+/** The field manager other than ours that wrote a cached object last. */
+export const otherWriterOf = (object: KubeObject): string | undefined => otherWriters.get(object);
+
+function copyPath(from: unknown, to: Record<string, unknown>, [step, ...rest]: string[]): void {
+  if (!isRecord(from) || step === undefined || from[step] === undefined) return;
+  if (rest.length === 0) to[step] = from[step];
+  else copyPath(from[step], (to[step] ??= {}) as Record<string, unknown>, rest);
+}
+
+function sectionsOf(kind: Kind, object: AnyObject): object {
+  if (kind.project) return kind.project(object);
+  if (!kind.fields) return object;
+  const sections = {};
+  for (const field of kind.fields) copyPath(object, sections, field.split("."));
+  return sections;
+}
+
+/** What the cache holds of an object. `last-applied-configuration` always goes, since it repeats Secret values. */
+export function shrink(kind: Kind, object: AnyObject, fieldManager: string): AnyObject {
+  const { managedFields, ...metadata } = object.metadata;
+  if (metadata.annotations && LAST_APPLIED in metadata.annotations) {
+    metadata.annotations = Object.fromEntries(Object.entries(metadata.annotations).filter(([k]) => k !== LAST_APPLIED));
+  }
+  const sections = kind.project ? sectionsOf(kind, { ...object, metadata }) : sectionsOf(kind, object);
+  const kept: AnyObject = { apiVersion: object.apiVersion, kind: object.kind, ...sections, metadata };
+
+  const parsed = kind.schema?.spec.safeParse(object.spec ?? {});
+  if (parsed?.success) kept.spec = parsed.data;
+  else if (parsed)
+    faults.set(kept, parsed.error.issues.map((i) => `${["spec", ...i.path].join(".")}: ${i.message}`).join("; "));
+
+  let latest = "";
+  for (const { manager, time = "", subresource } of managedFields ?? []) {
+    if (!manager || manager === fieldManager || subresource || time < latest) continue;
+    latest = time;
+    otherWriters.set(kept, manager);
+  }
+  return kept;
+}
+
+/** Whether a derivation could tell the two apart, their resource versions aside. */
+export function differsMeaningfully(kind: Kind, before?: AnyObject, after?: AnyObject): boolean {
+  if (!before || !after) return before !== after;
+  const comparable = (object: AnyObject): object => ({
+    ...object,
+    metadata: { ...object.metadata, resourceVersion: undefined },
+    status: kind.ignoreStatus ? undefined : object.status,
+  });
+  return !equal(comparable(before), comparable(after));
+}

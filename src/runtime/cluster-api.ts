@@ -1,0 +1,27 @@
+import type { Discovery } from "../kube/discovery.js";
+import type { Sink, Subscription } from "../kube/list-watch.js";
+import type { AnyObject, ApiResource, ObjectName } from "../kube/objects.js";
+
+/** One request that changes one object. `live` is the version at which ownership was judged. */
+export type Write =
+  | { verb: "create"; object: AnyObject; live?: undefined }
+  | { verb: "apply"; object: AnyObject; live?: AnyObject }
+  | { verb: "replace"; object: AnyObject; live: AnyObject }
+  | { verb: "delete"; object?: undefined; live: AnyObject };
+
+export interface DiscoverySink {
+  discovered(discovery: Discovery): void;
+  failed(error: unknown): void;
+}
+
+/** All that the engine does to a cluster. The operator has a real one; `render` and `diff` write to memory. */
+export interface ClusterApi {
+  follow(resource: ApiResource, subscription: Subscription, sink: Sink, signal: AbortSignal): void;
+  followDiscovery(sink: DiscoverySink, signal: AbortSignal): void;
+  get(resource: ApiResource, name: ObjectName): Promise<AnyObject | undefined>;
+  /** Whether a live read shows the object gone while its kind is still there. */
+  isGone(resource: ApiResource, name: ObjectName): Promise<boolean>;
+  /** Returns the object as it is afterwards. */
+  write(resource: ApiResource, write: Write): Promise<AnyObject | undefined>;
+  close(): void;
+}

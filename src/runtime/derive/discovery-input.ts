@@ -1,0 +1,41 @@
+import type { Discovery } from "../../kube/discovery.js";
+import { messageOf } from "../../kube/errors.js";
+import type { ClusterApi } from "../cluster-api.js";
+import { LOADING, Source, Unknown, type Computation } from "../graph.js";
+import { equal } from "../values.js";
+
+/** The cluster's types as an input, followed only while something reads them. */
+export class DiscoveryInput {
+  private readonly source = new Source(undefined, () => this.stop());
+  private value: Discovery | Unknown = LOADING;
+  private running?: AbortController;
+
+  constructor(private readonly api: ClusterApi) {}
+
+  read(reader: Computation): Discovery {
+    reader.track(this.source);
+    if (!this.running) this.start();
+    if (this.value instanceof Unknown) throw this.value;
+    return this.value;
+  }
+
+  stop(): void {
+    this.running?.abort();
+    this.running = undefined;
+    this.value = LOADING;
+  }
+
+  private start(): void {
+    this.running = new AbortController();
+    const become = (value: Discovery | Unknown): void => {
+      if (!equal(value, this.value)) this.source.changed();
+      this.value = value;
+    };
+    const failed = (error: unknown): void => {
+      if (this.value !== LOADING) return;
+      const message = `Cannot discover the cluster's types: ${messageOf(error)}`;
+      become(new Unknown({ severity: "Error", reason: "ReadFailed", message, remedy: "Check the API server." }));
+    };
+    this.api.followDiscovery({ discovered: become, failed }, this.running.signal);
+  }
+}

@@ -1,0 +1,222 @@
+import * as z from "zod";
+import { messageOf } from "../../kube/errors.js";
+import { compareText } from "../../kube/objects.js";
+import type { KubeconfigSecret } from "../api/controller.js";
+import { Secret, textAt } from "../api/core-kinds.js";
+import { defineKind, isRemote, type Kind } from "../api/kind.js";
+import { describeRef, refTo, type Problem } from "../api/problem.js";
+import type { Reader } from "../api/reader.js";
+import type { ClusterApi } from "../cluster-api.js";
+import { Computation, LOADING, Source, Stage, Unknown } from "../graph.js";
+import type { Owner } from "../plan/claim.js";
+import type { Target } from "../plan/target.js";
+import { ensure, equal } from "../values.js";
+import type { Runner } from "./runner.js";
+import { SavedState } from "./saved-state.js";
+
+/** Opens a connection from the text of a kubeconfig. `origin` names it in errors. */
+export type Connect = (kubeconfig: string, origin: string) => ClusterApi;
+
+const resource = z.object({
+  group: z.string(),
+  version: z.string(),
+  kind: z.string(),
+  plural: z.string(),
+  namespaced: z.boolean(),
+});
+const secret = z.object({ cluster: z.string().optional(), namespace: z.string(), name: z.string(), key: z.string() });
+const ledgerSchema = z.object({
+  clusters: z.array(z.object({ name: z.string(), secret: secret.optional(), kinds: z.array(resource) })),
+});
+type Ledger = z.infer<typeof ledgerSchema>;
+
+interface Remote {
+  kinds: Map<string, Kind>;
+  secret?: KubeconfigSecret;
+  /** The kubeconfig in use, or why there is none. */
+  access?: string | Problem;
+  connector: Computation;
+}
+
+const unusable = (message: string): Problem => ({
+  severity: "Error",
+  reason: "ClusterUnreachable",
+  message,
+  remedy: "Give the cluster a Secret that holds a working kubeconfig. Nothing there is changed meanwhile.",
+});
+
+/**
+ * The other clusters that a controller writes to. A ledger records each cluster and kind before the first write there,
+ * so that objects are found and pruned after a restart, when no parent names that cluster any more.
+ */
+export class RemoteClusters {
+  private readonly remotes = new Map<string, Remote>();
+  private readonly ledger: SavedState<Ledger>;
+  private readonly bookkeeper: Computation;
+  private saved = new Set<string>();
+  private unread?: Unknown = LOADING;
+  private readonly becameRead = new Source();
+  /** Why the ledger cannot be saved. */
+  private problem?: Problem;
+
+  constructor(
+    private readonly runner: Runner,
+    private readonly connect: Connect,
+  ) {
+    const owner: Owner = {
+      // No controller has this name, so nothing ever prunes the ledger.
+      controller: `${runner.name}/clusters`,
+      parent: "",
+      object: { apiVersion: "", kind: "", metadata: { name: "" } },
+      deletion: "Keep",
+      record: (_, outcome) => this.report(typeof outcome === "object" ? outcome : undefined),
+    };
+    this.ledger = new SavedState(runner.planner, owner, ledgerSchema, runner.stateNamespace);
+    this.bookkeeper = new Computation(runner.inputs.world.graph, Stage.Item, (self) => this.keepBooks(self));
+    this.bookkeeper.invalidate();
+  }
+
+  /** Throws until the ledger is read: before that, nothing in another cluster can be kept by name. */
+  require(reader: Computation): void {
+    reader.track(this.becameRead);
+    if (this.unread) throw this.unread;
+  }
+
+  reach(kind: Kind): void {
+    const remote = ensure(this.remotes, kind.cluster, () => this.open(kind.cluster));
+    if (remote.kinds.get(kind.type)?.view === kind.view) return;
+    remote.kinds.set(kind.type, kind);
+    const feed = this.runner.planner.watch(kind);
+    feed.stateListeners.add(() => this.reportToAll());
+    this.bookkeeper.invalidate();
+  }
+
+  /** Whether a write here must wait for the ledger. */
+  blocks({ kind }: Target): boolean {
+    return isRemote(kind.cluster) && !this.saved.has(kind.type);
+  }
+
+  /** What keeps us from seeing a cluster, for the parents that may have objects there. */
+  problems(): Problem[] {
+    const { watched } = this.runner.planner.targets;
+    const unseen = [...this.remotes.values()].flatMap(({ kinds }) => {
+      const feeds = [...kinds.keys()].map((type) => watched.get(type)?.feed);
+      const problem = feeds.find((feed) => feed?.unknown?.problem && !feed.absent)?.unknown?.problem;
+      return problem ? [{ ...problem, severity: "Warning" as const }] : [];
+    });
+    return this.problem ? [this.problem, ...unseen] : unseen;
+  }
+
+  /** Stops watching where nothing of ours is left or wanted. */
+  tidy(): void {
+    const { targets } = this.runner.planner;
+    if (this.unread) return;
+    for (const [cluster, remote] of this.remotes) {
+      for (const type of remote.kinds.keys()) {
+        const watched = targets.watched.get(type);
+        if (!watched || (watched.feed.unknown && !watched.feed.absent)) continue;
+        if (hasWork(watched.targets)) continue;
+        targets.unwatch(type);
+        remote.kinds.delete(type);
+        this.bookkeeper.invalidate();
+      }
+      if (remote.kinds.size > 0) continue;
+      remote.connector.dispose();
+      this.remotes.delete(cluster);
+      this.runner.inputs.world.cache.reconnect(cluster, {});
+    }
+  }
+
+  private report(problem: Problem | undefined): void {
+    if (problem === this.problem) return;
+    this.problem = problem;
+    this.reportToAll();
+  }
+
+  private reportToAll(): void {
+    for (const parent of this.runner.parents.values()) this.runner.reportChanged(parent);
+  }
+
+  private keepBooks(self: Computation): boolean {
+    const { value: ledger, unknown } = this.runner.inputs.evaluate(self, (read) => this.ledger.read(read));
+    if (unknown !== this.unread) this.becameRead.changed();
+    this.unread = unknown;
+    if (unknown) {
+      this.ledger.suspend();
+      return false;
+    }
+    const recorded = (ledger?.clusters ?? []).flatMap(({ name, secret, kinds }) =>
+      kinds.map((kind) => ({ secret, kind: defineKind({ ...kind, cluster: name }) })),
+    );
+    for (const { kind, secret } of recorded) {
+      // What was never seen in the ledger is new to us. What was, and is not followed, has been tidied away.
+      if (this.saved.has(kind.type)) continue;
+      if (!this.remotes.get(kind.cluster)?.kinds.has(kind.type)) this.reach(kind);
+      const remote = this.remotes.get(kind.cluster);
+      if (remote && !remote.secret && secret) {
+        remote.secret = secret;
+        remote.connector.invalidate();
+      }
+    }
+    const formerly = this.saved;
+    this.saved = new Set(recorded.map(({ kind }) => kind.type));
+    for (const type of this.saved) {
+      if (formerly.has(type)) continue;
+      for (const target of this.runner.planner.targets.watched.get(type)?.targets ?? [])
+        this.runner.planner.review(target);
+    }
+    if (ledger || this.remotes.size > 0) this.ledger.save(this.entries());
+    return true;
+  }
+
+  private entries(): Ledger {
+    const clusters = [...this.remotes].map(([name, { secret, kinds }]) => ({
+      name,
+      secret,
+      kinds: [...kinds].sort(([a], [b]) => compareText(a, b)).map(([, kind]) => resource.parse(kind)),
+    }));
+    return { clusters: clusters.sort((a, b) => compareText(a.name, b.name)) };
+  }
+
+  private open(cluster: string): Remote {
+    const { inputs } = this.runner;
+    const connector = new Computation(inputs.world.graph, Stage.Parent, (self) => {
+      const { value, unknown } = inputs.evaluate(self, (read) => this.kubeconfigOf(cluster, remote, read));
+      const access = value?.text ?? unknown?.problem;
+      if (access === undefined || equal(access, remote.access)) return !unknown;
+      remote.access = access;
+      try {
+        const link = value ? { api: this.connect(value.text, value.origin) } : { problem: unknown.problem };
+        inputs.world.cache.reconnect(cluster, link);
+      } catch (error) {
+        inputs.world.cache.reconnect(cluster, { problem: unusable(`Cluster ${cluster}: ${messageOf(error)}`) });
+      }
+      return !unknown;
+    });
+    const remote: Remote = { kinds: new Map(), connector };
+    connector.invalidate();
+    return remote;
+  }
+
+  private kubeconfigOf(cluster: string, remote: Remote, read: Reader): { text: string; origin: string } {
+    const secret = this.runner.controller.connect?.(cluster, read) ?? remote.secret;
+    if (!secret) throw new Unknown(unusable(`Cluster ${cluster} names no kubeconfig Secret`));
+    if (!equal(secret, remote.secret)) this.bookkeeper.invalidate();
+    remote.secret = secret;
+    const kind = defineKind<Secret>({ ...Secret, cluster: secret.cluster });
+    const origin = describeRef(refTo(kind, secret));
+    const object = read.get(kind, secret);
+    const text = object && textAt(object, secret.key);
+    if (!text) throw new Unknown(unusable(`Cluster ${cluster}: ${origin} is missing, or has no key ${secret.key}`));
+    return { text, origin };
+  }
+}
+
+/** An object that is never to be deleted needs no record. */
+function hasWork(targets: Iterable<Target>): boolean {
+  for (const target of targets) {
+    const isLeftover = target.mark?.deletion === "Never" && target.claims.size === 0;
+    if (!isLeftover || target.busy || target.holds > 0 || target.awaited > 0 || target.source) return true;
+  }
+  return false;
+}

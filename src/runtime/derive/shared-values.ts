@@ -1,0 +1,172 @@
+import type { AnyObject, KubeObject } from "../../kube/objects.js";
+import { compareText, parseNameKey } from "../../kube/objects.js";
+import type { Index, Memo, Reader } from "../api/reader.js";
+import type { Feed } from "../cache/feed.js";
+import { faultOf } from "../cache/shrink.js";
+import type { Change } from "../cache/store.js";
+import { Computation, Source, sourceAt, Stage, type Graph, type Reading, type Unknown } from "../graph.js";
+import { ensure, equal } from "../values.js";
+
+export type Evaluation<T> = { value: T; unknown?: undefined } | { value?: undefined; unknown: Unknown };
+export type Evaluate = <T>(computation: Computation, derive: (read: Reader) => T) => Evaluation<T>;
+
+/** One memo with one set of arguments. Its readers run again only if its value changes. */
+class MemoNode {
+  readonly source: Source;
+  private readonly computation: Computation;
+  private evaluation?: Evaluation<unknown>;
+
+  constructor(graph: Graph, evaluate: Evaluate, label: string, compute: (read: Reader) => unknown, forget: () => void) {
+    this.computation = new Computation(graph, Stage.Shared, (self) => {
+      const next = evaluate(self, compute);
+      if (equal(next, this.evaluation)) return !next.unknown;
+      if (this.evaluation) this.source.changed();
+      this.evaluation = next;
+      return !next.unknown;
+    });
+    this.computation.stale = true;
+    this.source = new Source(
+      () => [{ label, children: this.computation.readings() }],
+      () => {
+        this.computation.dispose();
+        forget();
+      },
+    );
+  }
+
+  read(reader: Computation): unknown {
+    this.computation.refresh();
+    reader.track(this.source);
+    if (this.evaluation?.unknown) throw this.evaluation.unknown;
+    return this.evaluation?.value;
+  }
+}
+
+interface Member {
+  computation: Computation;
+  filed: Map<string, unknown[]>;
+}
+
+/** One index. Each object's entries are computed apart, and a lookup depends on its key alone. */
+class IndexNode {
+  private readonly members = new Map<string, Member>();
+  private readonly buckets = new Map<string, Map<string, unknown[]>>();
+  private readonly readers = new Map<string, Source>();
+  private readonly unknowns = new Map<string, Unknown>();
+  private readonly becameKnown = new Source();
+  private readonly inUse: Source;
+  private readonly onChange = ({ key, before, after }: Change): void => {
+    if (!before) this.add(key).invalidate();
+    else if (!after) this.remove(key);
+  };
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly evaluate: Evaluate,
+    private readonly index: Index<KubeObject, unknown>,
+    private readonly feed: Feed,
+    forget: () => void,
+  ) {
+    const unpin = feed.pin();
+    feed.store.listeners.add(this.onChange);
+    for (const key of feed.store.objects.keys()) this.add(key).run();
+    this.inUse = new Source(undefined, () => {
+      feed.store.listeners.delete(this.onChange);
+      for (const { computation } of this.members.values()) computation.dispose();
+      unpin();
+      forget();
+    });
+  }
+
+  lookup(key: string, reader: Computation): unknown[] {
+    reader.track(this.inUse);
+    this.feed.require(reader);
+    for (const unknown of this.unknowns.values()) {
+      reader.track(this.becameKnown);
+      throw unknown;
+    }
+    reader.track(sourceAt(this.readers, key, () => this.describe(key)));
+    const bucket = [...(this.buckets.get(key) ?? [])];
+    return bucket.sort(([a], [b]) => compareText(a, b)).flatMap(([, values]) => values);
+  }
+
+  private describe(key: string): Reading[] {
+    const contributors = [...(this.buckets.get(key)?.keys() ?? [])].sort();
+    const children = contributors.flatMap((member) => this.members.get(member)?.computation.readings() ?? []);
+    return children.length > 0 ? [{ label: `${this.index.name}: ${key}`, children }] : [];
+  }
+
+  private add(member: string): Computation {
+    const computation = new Computation(this.graph, Stage.Shared, (self) => {
+      const { value, unknown } = this.evaluate(self, (read) => {
+        const object = this.feed.store.get(parseNameKey(member), self);
+        return this.entriesOf(object, read);
+      });
+      if (unknown) {
+        if (this.unknowns.get(member) !== unknown) this.becameKnown.changed();
+        this.unknowns.set(member, unknown);
+      } else this.file(member, value);
+      return !unknown;
+    });
+    this.members.set(member, { computation, filed: new Map() });
+    return computation;
+  }
+
+  private entriesOf(object: AnyObject | undefined, read: Reader): Map<string, unknown[]> {
+    const entries = new Map<string, unknown[]>();
+    if (!object || faultOf(object)) return entries;
+    for (const [key, value] of this.index.entries(object, read)) ensure(entries, key, () => []).push(value);
+    return entries;
+  }
+
+  private remove(member: string): void {
+    this.file(member, new Map());
+    this.members.get(member)?.computation.dispose();
+    this.members.delete(member);
+  }
+
+  private file(name: string, entries: Map<string, unknown[]>): void {
+    const member = this.members.get(name);
+    if (!member) return;
+    if (this.unknowns.delete(name) && this.unknowns.size === 0) this.becameKnown.changed();
+    for (const key of member.filed.keys()) {
+      if (entries.has(key)) continue;
+      const bucket = this.buckets.get(key);
+      if (bucket?.delete(name) && bucket.size === 0) this.buckets.delete(key);
+      this.readers.get(key)?.changed();
+    }
+    for (const [key, values] of entries) {
+      if (!equal(values, member.filed.get(key))) this.readers.get(key)?.changed();
+      ensure(this.buckets, key, () => new Map<string, unknown[]>()).set(name, values);
+    }
+    member.filed = entries;
+  }
+}
+
+/** Memos and indexes. Each lives while a derivation of any controller reads it. */
+export class SharedValues {
+  private readonly memos = new Map<string, MemoNode>();
+  private readonly indexes = new Map<string, IndexNode>();
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly evaluate: Evaluate,
+  ) {}
+
+  memo<A extends readonly string[], T>(memo: Memo<A, T>, args: A, reader: Computation): T {
+    const id = args.length === 0 ? memo.name : memo.name + JSON.stringify(args);
+    const create = (): MemoNode => {
+      const label = [memo.name, ...args].join(" ");
+      const forget = (): void => void this.memos.delete(id);
+      return new MemoNode(this.graph, this.evaluate, label, (read) => memo.compute(read, ...args), forget);
+    };
+    return ensure(this.memos, id, create).read(reader) as T;
+  }
+
+  lookup<T extends KubeObject, V>(index: Index<T, V>, feed: Feed, key: string, reader: Computation): V[] {
+    const id = `${index.name}|${index.over.view}`;
+    const create = (): IndexNode =>
+      new IndexNode(this.graph, this.evaluate, index, feed, () => this.indexes.delete(id));
+    return ensure(this.indexes, id, create).lookup(key, reader) as V[];
+  }
+}

@@ -1,0 +1,112 @@
+import { pause } from "../kube/backoff.js";
+import type { Client } from "../kube/client.js";
+import { CUSTOM_RESOURCE_DEFINITIONS, definitionUid, mayBeCustom } from "../kube/definition.js";
+import { Discoverer, type Discovery } from "../kube/discovery.js";
+import { listWatch, type Sink, type Subscription } from "../kube/list-watch.js";
+import { isRecord, qualifiedPlural, type AnyObject, type ApiResource, type ObjectName } from "../kube/objects.js";
+import type { ClusterApi, DiscoverySink, Write } from "./cluster-api.js";
+import { equal, own } from "./values.js";
+
+interface PatchOperation {
+  op: "add" | "remove" | "replace" | "test";
+  path: string;
+  value?: unknown;
+}
+
+const DISCOVERY_INTERVAL_MS = 2000;
+/** Patched key by key: the cache does not hold every annotation, and others' keys must stay. */
+const KEYED = new Set(["", "/metadata", "/metadata/labels", "/metadata/annotations", "/data", "/binaryData"]);
+
+function changes(path: string, before: unknown, after: unknown): PatchOperation[] {
+  if (equal(before, after)) return [];
+  if (after === undefined) return [{ op: "remove", path }];
+  if (!KEYED.has(path) || !isRecord(before) || !isRecord(after)) return [{ op: "add", path, value: after }];
+  return Object.keys({ ...before, ...after }).flatMap((key) =>
+    changes(`${path}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`, own(before, key), own(after, key)),
+  );
+}
+
+/** A real API server. */
+export class LiveCluster implements ClusterApi {
+  /** `guard` throws when this process may not write. */
+  constructor(
+    private readonly client: Client,
+    private readonly guard?: () => void,
+  ) {}
+
+  follow(resource: ApiResource, subscription: Subscription, sink: Sink, signal: AbortSignal): void {
+    void listWatch(this.client, resource, subscription, sink, signal);
+  }
+
+  followDiscovery(sink: DiscoverySink, signal: AbortSignal): void {
+    const discoverer = new Discoverer(this.client);
+    const poll = async (): Promise<void> => {
+      let complete: Discovery | undefined;
+      while (!signal.aborted) {
+        try {
+          const discovery = await discoverer.discover(signal);
+          if (discovery !== complete) {
+            const missing = await this.undiscovered(discovery, signal);
+            complete = missing.length === 0 ? discovery : undefined;
+            sink.discovered({ ...discovery, unavailable: [...discovery.unavailable, ...missing] });
+          }
+        } catch (error) {
+          if (!signal.aborted) sink.failed(error);
+        }
+        await pause(DISCOVERY_INTERVAL_MS, signal);
+      }
+    };
+    void poll();
+  }
+
+  /** A server that has just started lists its CRDs late. They must not look deleted meanwhile. */
+  private async undiscovered(discovery: Discovery, signal: AbortSignal): Promise<Discovery["unavailable"]> {
+    const known = new Set(discovery.resources.map(qualifiedPlural));
+    const keep = (definition: AnyObject): string => definition.metadata.name;
+    const { items } = await this.client.list(CUSTOM_RESOURCE_DEFINITIONS, { metadataOnly: true }, keep, signal);
+    return items
+      .filter((name) => !known.has(name))
+      .map((name) => {
+        const [plural, ...group] = name.split(".");
+        return { group: group.join("."), plural, message: `the CRD ${name} exists but is not served` };
+      });
+  }
+
+  get(resource: ApiResource, name: ObjectName): Promise<AnyObject | undefined> {
+    return this.client.get(resource, name);
+  }
+
+  async isGone(resource: ApiResource, name: ObjectName): Promise<boolean> {
+    const object = await this.client.get(resource, name, { metadataOnly: true });
+    if (object && !object.metadata.deletionTimestamp) return false;
+    return !mayBeCustom(resource) || (await definitionUid(this.client, resource)) !== undefined;
+  }
+
+  write(resource: ApiResource, { verb, object, live }: Write): Promise<AnyObject | undefined> {
+    const options = { guard: this.guard };
+    switch (verb) {
+      case "create":
+        return this.client.create(resource, object, options);
+      case "apply": {
+        // No object has version 1, so the server creates a missing one and refuses an existing one.
+        const { uid, resourceVersion = "1" } = live?.metadata ?? {};
+        const metadata = { ...object.metadata, uid, resourceVersion };
+        return this.client.apply(resource, { ...object, metadata }, options);
+      }
+      case "replace": {
+        const operations: PatchOperation[] = [
+          { op: "test", path: "/metadata/uid", value: live.metadata.uid },
+          { op: "replace", path: "/metadata/resourceVersion", value: live.metadata.resourceVersion },
+          ...changes("", live, object),
+        ];
+        return this.client.patch(resource, live.metadata, operations, options);
+      }
+      case "delete":
+        return this.client.delete(resource, live.metadata, options);
+    }
+  }
+
+  close(): void {
+    this.client.close();
+  }
+}

@@ -1,0 +1,33 @@
+import type { AnyObject } from "../kube/objects.js";
+import type { Kind } from "./api/kind.js";
+import type { Problem } from "./api/problem.js";
+import type { Step } from "./plan/decide.js";
+import type { Target } from "./plan/target.js";
+
+/** What the engine tells logs, metrics and `diff`. */
+export interface Observer {
+  derived?(controller: string): void;
+  threw?(controller: string, error: unknown): void;
+  /** A kind became unreadable or, without a problem, readable again. */
+  readable?(kind: Kind, problem: Problem | undefined): void;
+  queued?(controller: string, isRetry: boolean): void;
+  dequeued?(controller: string, waitedSeconds: number): void;
+  worked?(controller: string, seconds: number, problem: Problem | undefined): void;
+  wrote?(controller: string, target: Target, step: Step, result: AnyObject | undefined): void;
+  /** A step failed in a new way. */
+  failed?(controller: string, problem: Problem): void;
+}
+
+export function combineObservers(...observers: Observer[]): Observer {
+  const combined: Record<string, (...args: unknown[]) => void> = {};
+  for (const observer of observers) {
+    for (const [event, handler] of Object.entries(observer) as [string, (...args: unknown[]) => void][]) {
+      const earlier = combined[event];
+      combined[event] = (...args) => {
+        earlier?.(...args);
+        handler(...args);
+      };
+    }
+  }
+  return combined;
+}

@@ -1,0 +1,105 @@
+import { isRecord, type AnyObject, type Labels } from "../../kube/objects.js";
+import type { Kind } from "../api/kind.js";
+import { digest, equal, own } from "../values.js";
+import { ACCEPTED, MANAGED_BY, MARK, type Mark } from "./mark.js";
+
+const ENVELOPE = new Set(["apiVersion", "kind", "metadata", "status"]);
+const DATA_SECTIONS = ["data", "binaryData"] as const;
+
+const sectionsOf = (object: AnyObject): string[] => Object.keys(object).filter((key) => !ENVELOPE.has(key));
+
+const holdsKeys = (kind: Kind): boolean => kind.group === "" && (kind.kind === "ConfigMap" || kind.kind === "Secret");
+
+const dataKeys = (object: AnyObject): string[] => DATA_SECTIONS.flatMap((s) => Object.keys(object[s] ?? {})).sort();
+
+function without(map: unknown, keys: readonly string[]): Labels | undefined {
+  return isRecord(map)
+    ? (Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key))) as Labels)
+    : undefined;
+}
+
+/** The parts of `live` that `desired` has an opinion on. */
+function restrict(live: unknown, desired: unknown): unknown {
+  if (Array.isArray(desired) && Array.isArray(live) && live.length === desired.length) {
+    return live.map((item, index) => restrict(item, desired[index]));
+  }
+  if (!isRecord(desired) || !isRecord(live)) return live;
+  const part: Record<string, unknown> = {};
+  for (const key in desired) if (desired[key] !== undefined) part[key] = restrict(own(live, key), desired[key]);
+  return part;
+}
+
+/** The part of a live object that is ours. It equals `desired` exactly when nothing needs writing. */
+function ourPart(kind: Kind, live: AnyObject, desired: AnyObject): AnyObject {
+  const part = restrict(live, desired) as AnyObject;
+  if (kind.ownership !== "whole") return part;
+  for (const section of sectionsOf(live)) part[section] = live[section];
+  for (const map of ["labels", "annotations"] as const) {
+    for (const key of kind.significantMetadata ?? []) {
+      const value = live.metadata[map]?.[key];
+      if (value !== undefined) part.metadata[map] = { ...part.metadata[map], [key]: value };
+    }
+  }
+  return part;
+}
+
+export const matches = (kind: Kind, live: AnyObject, desired: AnyObject): boolean =>
+  equal(ourPart(kind, live, desired), desired);
+
+/** Stands for "the server, given `desired`, stored this". Salted, since the content may be secret. */
+export const fingerprint = (kind: Kind, live: AnyObject, desired: AnyObject): string =>
+  digest([live.metadata.uid, desired, ourPart(kind, live, desired)]);
+
+function shapeOf(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(shapeOf);
+  if (!isRecord(value)) return value === undefined ? undefined : 0;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, shapeOf(item)]));
+}
+
+const orNone = (list: string[]): string[] | undefined => (list.length > 0 ? list : undefined);
+
+/** What a mark records of an object's content. Values of a `fields` object stay out, since they may be secret. */
+export function inventoryOf(kind: Kind, body: AnyObject): Pick<Mark, "revision" | "labels" | "annotations" | "keys"> {
+  const content = Object.fromEntries(sectionsOf(body).map((section) => [section, body[section]]));
+  return {
+    revision: digest(kind.ownership === "whole" ? content : shapeOf(content), 8),
+    labels: orNone(Object.keys(without(body.metadata.labels, [MANAGED_BY]) ?? {}).sort()),
+    annotations: orNone(Object.keys(body.metadata.annotations ?? {}).sort()),
+    keys: holdsKeys(kind) ? dataKeys(body) : undefined,
+  };
+}
+
+export function withAnnotation(object: AnyObject, key: string, value: string): AnyObject {
+  const annotations = { ...object.metadata.annotations, [key]: value };
+  return { ...object, metadata: { ...object.metadata, annotations } };
+}
+
+/** A live `whole` object with our content in place of its own. Others' labels, annotations and finalizers stay. */
+export function overwritten(kind: Kind, live: AnyObject, desired: AnyObject, mark: Mark | undefined): AnyObject {
+  const significant = kind.significantMetadata ?? [];
+  const { labels, annotations, ownerReferences = live.metadata.ownerReferences } = desired.metadata;
+  const metadata = {
+    ...live.metadata,
+    labels: { ...without(live.metadata.labels, [...significant, ...(mark?.labels ?? [])]), ...labels },
+    annotations: {
+      ...without(live.metadata.annotations, [ACCEPTED, ...significant, ...(mark?.annotations ?? [])]),
+      ...annotations,
+    },
+    ownerReferences,
+  };
+  return { ...desired, metadata, status: live.status };
+}
+
+/** A ConfigMap or Secret with all of ours taken out, or undefined if nobody else has a key in it. */
+export function remainder(kind: Kind, live: AnyObject, mark: Mark): AnyObject | undefined {
+  const { keys = [], labels = [], annotations = [] } = mark;
+  if (!holdsKeys(kind) || kind.ownership === "whole" || dataKeys(live).every((key) => keys.includes(key))) {
+    return undefined;
+  }
+  const metadata = {
+    ...live.metadata,
+    labels: without(live.metadata.labels, [MANAGED_BY, ...labels]),
+    annotations: without(live.metadata.annotations, [MARK, ACCEPTED, ...annotations]),
+  };
+  return { ...live, metadata, data: without(live.data, keys), binaryData: without(live.binaryData, keys) };
+}

@@ -1,0 +1,70 @@
+import { hash } from "node:crypto";
+import { isRecord, type KubeObject, type ObjectName } from "../../kube/objects.js";
+import type { Kind } from "../api/kind.js";
+
+export const MANAGED_BY = "app.kubernetes.io/managed-by";
+export const MARK = "meshwright.dev/owner";
+/** A fingerprint of an object that the server stored differently from how it was sent. */
+export const ACCEPTED = "meshwright.dev/accepted";
+
+export interface Identity {
+  /** The operator's name: its field manager, and the value of its label. */
+  operator: string;
+  instance: string;
+}
+
+/** The ownership mark. It is stored on users' objects: fields may be added, but never change meaning. */
+export interface Mark {
+  instance: string;
+  controller: string;
+  /** The parent, as `name` or `namespace/name`, because uids change in a restore. */
+  parent: string;
+  item?: string;
+  /** `Keep` outlives the parent. `Never` also outlives being wanted. */
+  deletion: "Delete" | "Keep" | "Never";
+  /** Ties the mark to this object, so that a copy of it is foreign. */
+  id: string;
+  /** Changes with the content of a `whole` object, and with the set of fields of any other. */
+  revision: string;
+  /** Addresses of the objects that must outlive this one. */
+  needs?: string[];
+  shared?: boolean;
+  /** The keys that are ours, so that they can be taken back. */
+  labels?: string[];
+  annotations?: string[];
+  keys?: string[];
+}
+
+/** `cluster|group|kind|namespace|name`. */
+export const addressOf = (type: string, { namespace = "", name }: ObjectName): string => `${type}|${namespace}|${name}`;
+
+export function parseAddress(address: string): { type: string; name: ObjectName } {
+  const [cluster, group, kind, namespace, ...name] = address.split("|");
+  return { type: [cluster, group, kind].join("|"), name: { namespace: namespace || undefined, name: name.join("|") } };
+}
+
+export const identityHash = (operator: string, address: string): string =>
+  hash("sha256", `${operator}|${address}`).slice(0, 16);
+
+export const ownerKey = ({ controller, parent }: Pick<Mark, "controller" | "parent">): string =>
+  `${controller}|${parent}`;
+
+const isTextList = (value: unknown): boolean =>
+  value === undefined || (Array.isArray(value) && value.every((item) => typeof item === "string"));
+
+/** The mark that some instance of this operator put on this very object. */
+export function markOn(operator: string, kind: Kind, object: KubeObject): Mark | undefined {
+  const text = object.metadata.annotations?.[MARK];
+  if (text === undefined) return undefined;
+  let mark: unknown;
+  try {
+    mark = JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+  if (!isRecord(mark) || mark.id !== identityHash(operator, addressOf(kind.type, object.metadata))) return undefined;
+  const wellFormed =
+    [mark.instance, mark.controller, mark.parent, mark.item ?? ""].every((field) => typeof field === "string") &&
+    [mark.needs, mark.labels, mark.annotations, mark.keys].every(isTextList);
+  return wellFormed ? (mark as unknown as Mark) : undefined;
+}

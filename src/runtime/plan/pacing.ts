@@ -1,0 +1,40 @@
+import { describeRef, refTo } from "../api/problem.js";
+import { otherWriterOf } from "../cache/shrink.js";
+import type { Step } from "./decide.js";
+import type { Target } from "./target.js";
+
+/** This many repairs, each within `CALM_MS` of the last, make a fight. */
+const FIGHT_SCORE = 5;
+/** People delete things by hand more often than they edit them, so it takes more deletions. */
+const DELETION_SCORE = 0.2;
+const CALM_MS = 45_000;
+const SLOWEST_MS = 30_000;
+
+/** Identifies what a step tries, so that a different step need not wait out this one's back-off. */
+export const attemptOf = (step: Step): unknown => ("claim" in step && step.claim ? step.claim : step.purpose);
+
+/** When a step may start, given back-off, batching and fights. */
+export function earliestStart({ failure, fight, writtenAt }: Target, step: Step): number {
+  if (failure && (step.purpose === "read" || failure.attempt === attemptOf(step))) return failure.retryAt;
+  if (step.purpose === "update") return writtenAt + (step.claim?.output.minIntervalMs ?? 0);
+  if (step.purpose !== "repair" || !fight?.problem) return 0;
+  return writtenAt + Math.min(SLOWEST_MS, 1000 * 2 ** (fight.score - FIGHT_SCORE));
+}
+
+/** Counts a repair that is about to be made, and names the other writer once there have been too many. */
+export function noteRepair(target: Target): void {
+  const { live, fight } = target;
+  const score = (fight?.score ?? 0) + (live ? 1 : DELETION_SCORE);
+  target.fight = { score, calmAt: Date.now() + CALM_MS, problem: fight?.problem };
+  if (score < FIGHT_SCORE || fight?.problem) return;
+  const object = refTo(target.kind, target.name);
+  const manager = live && otherWriterOf(live);
+  const rival = manager ? `The field manager "${manager}"` : "Something else";
+  target.fight.problem = {
+    severity: "Error",
+    reason: "Fight",
+    object,
+    message: `${rival} keeps ${live ? "changing" : "deleting"} ${describeRef(object)}, so repairs are slowed`,
+    remedy: "Stop that writer, or make both want the same.",
+  };
+}

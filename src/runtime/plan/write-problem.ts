@@ -1,0 +1,36 @@
+import { ApiError, hasCode, messageOf } from "../../kube/errors.js";
+import { describeRef, refTo, type Problem } from "../api/problem.js";
+import { redact } from "../secrets.js";
+import type { Step } from "./decide.js";
+import type { Target } from "./target.js";
+
+type Diagnosis = Pick<Problem, "reason" | "remedy" | "terminal">;
+
+function diagnose(error: unknown): Diagnosis {
+  const message = messageOf(error);
+  if (
+    hasCode(error, 413) ||
+    (hasCode(error, 500, 422) && /too large|too long: .* bytes|ResourceExhausted/i.test(message))
+  ) {
+    return { reason: "TooLarge", remedy: "Make it smaller. The last stored version stays.", terminal: true };
+  }
+  if (hasCode(error, 422) && /immutable|may not change|cannot change/i.test(message)) {
+    const remedy = "Undo the change, or delete the object so that it is made anew.";
+    return { reason: "ImmutableField", remedy, terminal: true };
+  }
+  if (hasCode(error, 400, 422))
+    return { reason: "Rejected", remedy: "Correct the input, or the policy that refuses it." };
+  if (hasCode(error, 403)) return { reason: "Forbidden", remedy: "Grant the permission, or lift the quota or policy." };
+  if (hasCode(error, 404)) return { reason: "NotFound", remedy: "Create its namespace, or install its CRD." };
+  const remedy = `It is retried. If this lasts, check the ${error instanceof ApiError ? "API server" : "connection"}.`;
+  return { reason: "WriteFailed", remedy };
+}
+
+/** Names the step that failed, why, and what to do. */
+export function writeProblem(target: Target, step: Step, error: unknown): Problem {
+  const object = refTo(target.kind, target.name);
+  const write = "write" in step ? step.write : undefined;
+  const verb = !write ? "read" : write.verb === "delete" ? "delete" : write.live ? "update" : "create";
+  const cause = redact(messageOf(error), write?.object, target.live).slice(0, 600);
+  return { severity: "Error", object, message: `Cannot ${verb} ${describeRef(object)}: ${cause}`, ...diagnose(error) };
+}

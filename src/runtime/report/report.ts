@@ -1,0 +1,71 @@
+import { compareText, isRecord, timestamp, type AnyObject } from "../../kube/objects.js";
+import { describeRef, problemText, refTo, type Problem } from "../api/problem.js";
+import { MAX_PROBLEMS, type Condition, type StandardStatus } from "../api/status.js";
+import type { Parent } from "../derive/parent.js";
+
+export const blocksReadiness = ({ severity, tenant }: Problem): boolean => severity === "Error" && !tenant;
+
+const rank = (problem: Problem): number => (blocksReadiness(problem) ? 0 : problem.severity === "Error" ? 1 : 2);
+
+export const problemKey = ({ reason, object, message }: Problem): string =>
+  `${reason}|${object ? describeRef(object) : ""}|${message}`;
+
+/** A parent's problems, each once, worst first. */
+export function problemsOf(parent: Parent): Problem[] {
+  const all = [...parent.runner.commonProblems(), ...parent.tally.problems.keys()];
+  const distinct = new Map(all.map((problem) => [problemKey(problem), problem]));
+  return [...distinct].sort(([a, p], [b, q]) => rank(p) - rank(q) || compareText(a, b)).map(([, problem]) => problem);
+}
+
+function conditionsOf({ tally }: Parent, problems: readonly Problem[]): Condition[] {
+  const errors = problems.filter(blocksReadiness);
+  const [worst] = errors;
+  const [wait] = [...tally.waits.keys()].sort();
+  const progress = `${tally.inStep} of ${tally.desired} objects are in step`;
+  if (!worst && !wait && tally.pending + tally.loading === 0 && tally.inStep === tally.desired) {
+    return [{ type: "Ready", status: "True", reason: "InStep", message: progress }];
+  }
+  const more = errors.length > 1 ? ` (and ${errors.length - 1} more)` : "";
+  const cause = worst
+    ? { reason: worst.reason, message: problemText(worst).slice(0, 2000) + more }
+    : { reason: "Progressing", message: wait ?? progress };
+  return [
+    { type: "Ready", status: "False", ...cause },
+    { type: errors.some(({ terminal }) => terminal) ? "Stalled" : "Reconciling", status: "True", ...cause },
+  ];
+}
+
+export function standardStatusOf(parent: Parent, problems: readonly Problem[]): StandardStatus {
+  const { tally, object } = parent;
+  const observedGeneration = object.metadata.generation;
+  return {
+    observedGeneration,
+    conditions: conditionsOf(parent, problems),
+    objects: { desired: tally.desired, inStep: tally.inStep },
+    counts: Object.fromEntries([...tally.counts].sort(([a], [b]) => compareText(a, b))),
+    problemCount: problems.length,
+    problems: problems.slice(0, MAX_PROBLEMS).map((problem) => ({
+      severity: problem.severity,
+      reason: problem.reason,
+      object: describeRef(problem.object ?? refTo(object)),
+      message: problemText(problem).slice(0, 2000),
+    })),
+    ...parent.root.result?.status,
+  };
+}
+
+const conditionsIn = (status: unknown): Condition[] =>
+  isRecord(status) && Array.isArray(status.conditions) ? (status.conditions as Condition[]) : [];
+
+/** The whole status that a parent should have. It holds times, never ages, so it changes only with the facts. */
+export function statusOf(parent: Parent, problems: readonly Problem[], now: number): object {
+  const standard = standardStatusOf(parent, problems);
+  const input = { parent: parent.object, shared: parent.root.result?.shared as never, status: standard, problems };
+  const status = parent.runner.controller.status?.(input) ?? standard;
+  const former = conditionsIn((parent.object as AnyObject).status);
+  const conditions = conditionsIn(status).map((condition) => {
+    const unmoved = former.find(({ type, status }) => type === condition.type && status === condition.status);
+    return { ...condition, lastTransitionTime: unmoved?.lastTransitionTime ?? timestamp(now) };
+  });
+  return { ...status, conditions };
+}

@@ -1,0 +1,35 @@
+import { isRecord } from "../kube/objects.js";
+import { isPlaceholder } from "./api/core-kinds.js";
+
+/** A copy in which every Secret value is replaced, in Secrets nested inside other objects too. */
+export function mapSecretValues<T>(value: T, replace: (encoded: string, key: string) => string): T {
+  if (Array.isArray(value)) return value.map((item: unknown) => mapSecretValues(item, replace)) as T;
+  if (!isRecord(value)) return value;
+  const mapValues = (section: unknown): unknown =>
+    isRecord(section)
+      ? Object.fromEntries(
+          Object.entries(section).map(([key, text]) => [
+            key,
+            isPlaceholder(String(text)) ? text : replace(String(text), key),
+          ]),
+        )
+      : section;
+  const isValues = (key: string): boolean => value.kind === "Secret" && (key === "data" || key === "stringData");
+  return Object.fromEntries(
+    Object.entries(value).map(([key, item]) => [key, isValues(key) ? mapValues(item) : mapSecretValues(item, replace)]),
+  ) as T;
+}
+
+export const HIDDEN = "<hidden>";
+
+/** Removes these objects' Secret values from a message, since servers and webhooks quote what they refuse. */
+export function redact(message: string, ...objects: unknown[]): string {
+  const forms: string[] = [];
+  mapSecretValues(objects, (encoded) => {
+    const plain = Buffer.from(encoded, "base64").toString();
+    forms.push(encoded, plain, JSON.stringify(plain).slice(1, -1), ...plain.split("\n").filter((l) => l.length > 15));
+    return encoded;
+  });
+  const longestFirst = forms.filter((form) => form.length > 2).sort((a, b) => b.length - a.length);
+  return longestFirst.reduce((text, form) => text.replaceAll(form, HIDDEN), message);
+}

@@ -1,0 +1,49 @@
+import { pino, type Logger } from "pino";
+import { describeType } from "../api/kind.js";
+import { describeRef, refTo } from "../api/problem.js";
+import { CRD_MISSING } from "../cache/follower.js";
+import type { Observer } from "../observer.js";
+import type { Purpose } from "../plan/decide.js";
+
+export type { Logger };
+
+/** One JSON object per line. */
+export function createLogger(level: string, destination: { write(line: string): void } = process.stderr): Logger {
+  const formatters = { level: (label: string) => ({ level: label }) };
+  return pino({ level, base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters }, destination);
+}
+
+const DONE: Record<Purpose, string> = {
+  create: "created",
+  update: "updated",
+  adopt: "adopted",
+  repair: "repaired",
+  annotate: "annotated",
+  prune: "pruned",
+  sweep: "pruned, as its parent is gone",
+  withdraw: "removed, as an object that it needs is lost",
+  remove: "deleted, as its parent asked",
+};
+
+export function loggingObserver(log: Logger): Observer {
+  const unreadable = new Map<string, string>();
+  return {
+    readable(kind, problem) {
+      const resource = describeType(kind);
+      if (unreadable.get(resource) === problem?.reason) return;
+      if (!problem) {
+        unreadable.delete(resource);
+        return log.info({ resource }, `Watching ${resource}`);
+      }
+      unreadable.set(resource, problem.reason);
+      const { reason, remedy, message } = problem;
+      log[reason === CRD_MISSING ? "warn" : "error"]({ resource, reason, remedy }, message);
+    },
+    wrote(controller, { kind, name }, { purpose }) {
+      if (purpose !== "read") log.info({ controller, object: describeRef(refTo(kind, name)) }, DONE[purpose]);
+    },
+    failed: (controller, { reason, remedy, message }) => log.warn({ controller, reason, remedy }, message),
+    threw: (controller, error) =>
+      log.error({ controller, stack: error instanceof Error ? error.stack : String(error) }, "A derivation threw"),
+  };
+}

@@ -1,0 +1,156 @@
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Controller } from "../api/controller.js";
+import type { Runner } from "../derive/runner.js";
+import type { Engine } from "../engine.js";
+import type { Observer } from "../observer.js";
+import { WORKERS } from "../plan/lanes.js";
+import { blocksReadiness, problemsOf } from "../report/report.js";
+
+export interface MetricSources {
+  engine(): Engine;
+  isLeader(): boolean;
+  lease: string;
+}
+
+const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
+const CONFLICTS = /Conflict$|^SharedGateway$|^Fight$/;
+
+type ControllerLabels = { controller: string; name?: string };
+
+/** Metrics under controller-runtime's names, and the operator's own. No label holds an object's name. */
+export class Metrics {
+  readonly registry = new Registry();
+  readonly observer: Observer;
+  private readonly requests: Counter;
+
+  constructor(operator: string, controllers: readonly Controller[], sources: MetricSources) {
+    const registers = [this.registry];
+    const prefix = operator.replace(/\W/g, "_");
+    const plain = (controller: string): ControllerLabels => ({ controller });
+    const queue = (controller: string): ControllerLabels => ({ controller, name: controller });
+    const labelNames = (labels: typeof plain): string[] => Object.keys(labels(""));
+
+    const counter = (name: string, help: string, labels = plain): ((controller: string) => void) => {
+      const metric = new Counter({ name, help, registers, labelNames: labelNames(labels) });
+      for (const controller of controllers) metric.inc(labels(controller.name), 0);
+      return (controller) => metric.inc(labels(controller));
+    };
+    const histogram = (name: string, help: string, labels = plain): ((controller: string, seconds: number) => void) => {
+      const metric = new Histogram({ name, help, registers, buckets: SECONDS, labelNames: labelNames(labels) });
+      for (const controller of controllers) metric.zero(labels(controller.name));
+      return (controller, seconds) => metric.observe(labels(controller), seconds);
+    };
+    const gauge = (name: string, help: string, value: (runner: Runner) => number | undefined, labels = plain): void => {
+      const collect = (): void => {
+        metric.reset();
+        for (const runner of sources.engine().runners) {
+          const reading = value(runner);
+          if (reading !== undefined) metric.set(labels(runner.name), reading);
+        }
+      };
+      const metric: Gauge = new Gauge({ name, help, registers, labelNames: labelNames(labels), collect });
+    };
+    const ages = ({ name }: Runner, steps: "active" | "queued"): number[] =>
+      [...sources.engine().writer[steps].values()]
+        .filter(({ controller }) => controller === name)
+        .map(({ since }) => (performance.now() - since) / 1000);
+    const parentsOf = (runner: Runner): ReturnType<typeof problemsOf>[] => [...runner.parents.values()].map(problemsOf);
+
+    const steps = new Counter({
+      name: "controller_runtime_reconcile_total",
+      help: "Steps taken on objects.",
+      labelNames: ["controller", "result"],
+      registers,
+    });
+    for (const { name: controller } of controllers) {
+      for (const result of ["success", "error", "requeue", "requeue_after"]) steps.inc({ controller, result }, 0);
+    }
+    const errors = counter("controller_runtime_reconcile_errors_total", "Steps that failed.");
+    const terminal = counter(
+      "controller_runtime_terminal_reconcile_errors_total",
+      "Failures that waiting cannot mend.",
+    );
+    const panics = counter("controller_runtime_reconcile_panics_total", "Derivations that threw.");
+    const stepTime = histogram("controller_runtime_reconcile_time_seconds", "Time per step.");
+    gauge("controller_runtime_max_concurrent_reconciles", "Steps that may run at once, per cluster.", () => WORKERS);
+    gauge("controller_runtime_active_workers", "Steps under way.", (runner) => ages(runner, "active").length);
+
+    const adds = counter("workqueue_adds_total", "Objects queued.", queue);
+    const retries = counter("workqueue_retries_total", "Objects queued again after a failure.", queue);
+    const waitTime = histogram("workqueue_queue_duration_seconds", "Time in the queue.", queue);
+    const workTime = histogram("workqueue_work_duration_seconds", "Time per step.", queue);
+    const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
+    gauge("workqueue_depth", "Objects in the queue.", (runner) => ages(runner, "queued").length, queue);
+    gauge("workqueue_unfinished_work_seconds", "Age of all steps under way.", (r) => sum(ages(r, "active")), queue);
+    const longest = (runner: Runner): number => Math.max(0, ...ages(runner, "active"));
+    gauge("workqueue_longest_running_processor_seconds", "Age of the oldest step under way.", longest, queue);
+
+    this.requests = new Counter({
+      name: "rest_client_requests_total",
+      help: "Requests to API servers.",
+      labelNames: ["code", "method", "host"],
+      registers,
+    });
+    const leader: Gauge = new Gauge({
+      name: "leader_election_master_status",
+      help: "1 if this replica is the one that writes.",
+      labelNames: ["name"],
+      registers,
+      collect: () => leader.set({ name: sources.lease }, Number(sources.isLeader())),
+    });
+
+    const derivations = counter(`${prefix}_derivations_total`, "Derivations run.");
+    const writes = counter(`${prefix}_writes_total`, "Objects written or deleted.");
+    const repairs = counter(`${prefix}_drift_repairs_total`, "Objects restored after someone else changed them.");
+    gauge(`${prefix}_parents`, "Parent objects.", (runner) => runner.parents.size);
+    gauge(
+      `${prefix}_parents_failing`,
+      "Parents with an error.",
+      (r) => parentsOf(r).filter((p) => p.some(blocksReadiness)).length,
+    );
+    gauge(`${prefix}_conflicts`, "Objects and hosts that are contested.", (runner) =>
+      sum(parentsOf(runner).map((problems) => problems.filter(({ reason }) => CONFLICTS.test(reason)).length)),
+    );
+    const declared = new Map(controllers.flatMap(({ gauges = {} }) => Object.entries(gauges)));
+    for (const [name, { help, as }] of declared) {
+      gauge(`${prefix}_${name}`, help, (runner) => {
+        const time = earliest(runner, name);
+        return time === Infinity ? undefined : (as === "age" ? Date.now() - time : time) / 1000;
+      });
+    }
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
+
+    this.observer = {
+      derived: derivations,
+      threw: panics,
+      dequeued: waitTime,
+      queued(controller, isRetry) {
+        adds(controller);
+        if (isRetry) retries(controller);
+      },
+      worked(controller, seconds, problem) {
+        steps.inc({ controller, result: problem ? "error" : "success" });
+        stepTime(controller, seconds);
+        workTime(controller, seconds);
+        if (problem) errors(controller);
+        if (problem?.terminal) terminal(controller);
+      },
+      wrote(controller, _, { purpose }) {
+        writes(controller);
+        if (purpose === "repair") repairs(controller);
+      },
+    };
+  }
+
+  countRequest(method: string, code: string, host: string): void {
+    this.requests.inc({ code, method, host });
+  }
+}
+
+function earliest(runner: Runner, name: string): number {
+  let time = Infinity;
+  for (const parent of runner.parents.values()) {
+    for (const { result } of parent.units) time = Math.min(time, result?.times?.[name] ?? Infinity);
+  }
+  return time;
+}

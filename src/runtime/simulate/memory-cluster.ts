@@ -1,0 +1,119 @@
+import type { Client } from "../../kube/client.js";
+import type { DiscoveredResource, Discovery } from "../../kube/discovery.js";
+import { Discoverer } from "../../kube/discovery.js";
+import { ApiError, hasCode } from "../../kube/errors.js";
+import type { Sink, Subscription } from "../../kube/list-watch.js";
+import { groupOf, nameKey, qualifiedPlural } from "../../kube/objects.js";
+import type { AnyObject, ApiResource, ObjectName } from "../../kube/objects.js";
+import { matchesSelector } from "../../kube/selectors.js";
+import { Namespace } from "../api/core-kinds.js";
+import type { ClusterApi, DiscoverySink, Write } from "../cluster-api.js";
+import { ensure } from "../values.js";
+import { predictApply } from "./predict-apply.js";
+
+export interface MemoryClusterOptions {
+  /** The cluster underneath, which is only ever read. Without one, there is nothing but `objects`. */
+  base?: Client;
+  /** Laid over the base. */
+  objects?: readonly AnyObject[];
+  /** Types that count as installed even if the base lacks them. */
+  resources?: readonly DiscoveredResource[];
+  fieldManager: string;
+  track<T>(work: Promise<T>): Promise<T>;
+}
+
+/** Above any version that a real server gives. */
+const FIRST_VERSION = 10n ** 24n;
+
+/** A view of a cluster, or of files, in which writes change only memory. */
+export class MemoryCluster implements ClusterApi {
+  /** By group and kind, then name. Null stands for deleted. */
+  private readonly layer = new Map<string, Map<string, AnyObject | null>>();
+  private readonly namespaces = new Map<string, Promise<boolean>>();
+  private version = FIRST_VERSION;
+
+  constructor(private readonly options: MemoryClusterOptions) {
+    for (const object of options.objects ?? []) {
+      this.layerOf({ group: groupOf(object.apiVersion), kind: object.kind }).set(nameKey(object.metadata), object);
+    }
+  }
+
+  follow(resource: ApiResource, subscription: Subscription, sink: Sink, signal: AbortSignal): void {
+    const list = async (): Promise<void> => {
+      const { namespace, selector = {}, firstItemOnly } = subscription;
+      const listed = firstItemOnly ? [] : await this.listBase(resource, subscription, sink);
+      const layer = this.layerOf(resource);
+      const objects = listed.filter(({ metadata }) => !layer.has(nameKey(metadata)));
+      for (const object of firstItemOnly ? [] : layer.values()) {
+        if (!object || (namespace && object.metadata.namespace !== namespace)) continue;
+        if (matchesSelector(selector, object.metadata.labels)) objects.push(sink.keep(object));
+      }
+      if (!signal.aborted) sink.listed(objects, String(this.version));
+    };
+    void this.options.track(list().catch((error: unknown) => sink.failed(error, Infinity)));
+  }
+
+  followDiscovery(sink: DiscoverySink): void {
+    const discover = async (): Promise<void> => {
+      const { base, resources: assumed = [] } = this.options;
+      const found: Discovery = await (base ? new Discoverer(base).discover() : { resources: [], unavailable: [] });
+      const known = new Set(found.resources.map(qualifiedPlural));
+      const added = assumed.filter((resource) => !known.has(qualifiedPlural(resource)));
+      sink.discovered({ ...found, resources: [...found.resources, ...added] });
+    };
+    void this.options.track(discover().catch((error: unknown) => sink.failed(error)));
+  }
+
+  get(resource: ApiResource, name: ObjectName): Promise<AnyObject | undefined> {
+    const layered = this.layerOf(resource).get(nameKey(name));
+    const { base } = this.options;
+    return this.options.track(
+      layered === undefined && base ? base.get(resource, name) : Promise.resolve(layered ?? undefined),
+    );
+  }
+
+  async isGone(resource: ApiResource, name: ObjectName): Promise<boolean> {
+    return !(await this.get(resource, name));
+  }
+
+  async write(resource: ApiResource, { verb, object, live }: Write): Promise<AnyObject | undefined> {
+    const { metadata } = object ?? live;
+    const stored = await this.get(resource, metadata);
+    if (stored && !live) throw new ApiError(409, "it already exists");
+    if (!stored && metadata.namespace && !(await this.namespaceExists(metadata.namespace))) {
+      throw new ApiError(404, `namespaces "${metadata.namespace}" not found`);
+    }
+    let result = verb === "apply" && stored ? predictApply(stored, object, this.options.fieldManager) : object;
+    if (result) {
+      const resourceVersion = String(++this.version);
+      result = { ...result, metadata: { uid: `new-${resourceVersion}`, ...result.metadata, resourceVersion } };
+    }
+    this.layerOf(resource).set(nameKey(metadata), result ?? null);
+    return result;
+  }
+
+  close(): void {
+    this.options.base?.close();
+  }
+
+  private layerOf({ group, kind }: Pick<ApiResource, "group" | "kind">): Map<string, AnyObject | null> {
+    return ensure(this.layer, `${group}|${kind}`, () => new Map<string, AnyObject | null>());
+  }
+
+  private async listBase(resource: ApiResource, subscription: Subscription, sink: Sink): Promise<AnyObject[]> {
+    const { base, resources = [] } = this.options;
+    try {
+      return (await base?.list(resource, subscription, (object) => sink.keep(object)))?.items ?? [];
+    } catch (error) {
+      const assumed = resources.some((other) => qualifiedPlural(other) === qualifiedPlural(resource));
+      if (hasCode(error, 404) && assumed) return [];
+      throw error;
+    }
+  }
+
+  /** Files need not declare every namespace, and a reader who may not see one gives it the benefit of the doubt. */
+  private async namespaceExists(name: string): Promise<boolean> {
+    if (!this.options.base || this.layerOf(Namespace).get(name)) return true;
+    return ensure(this.namespaces, name, () => this.get(Namespace, { name }).then(Boolean, () => true));
+  }
+}

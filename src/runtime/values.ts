@@ -1,0 +1,66 @@
+import { hash } from "node:crypto";
+import { compareText, isRecord } from "../kube/objects.js";
+
+/** Deep equality of plain data. An undefined property equals an absent one, as it does in JSON. */
+export function equal(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));
+  if (!isRecord(a) || !isRecord(b)) return false;
+  if (a instanceof Map) return b instanceof Map && equal([...a], [...b]);
+  if (a instanceof Set) return b instanceof Set && equal([...a], [...b]);
+  if (a instanceof Date) return b instanceof Date && a.getTime() === b.getTime();
+  // Class instances hide their content, so only identity counts.
+  if (!isPlain(a) || !isPlain(b)) return false;
+  for (const key in a) if (!equal(a[key], own(b, key))) return false;
+  for (const key in b) if (b[key] !== undefined && !Object.hasOwn(a, key)) return false;
+  return true;
+}
+
+function isPlain(value: object): boolean {
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}
+
+/** Looks up a key that a user chose, which might be `constructor`. */
+export const own = <T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined =>
+  record && Object.hasOwn(record, key) ? record[key] : undefined;
+
+const sortKeys = (_: string, value: unknown): unknown =>
+  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => compareText(a, b))) : value;
+
+/** A hex fingerprint of JSON data that does not depend on the order of keys. */
+export const digest = (value: unknown, length = 16): string =>
+  hash("sha256", JSON.stringify(value, sortKeys)).slice(0, length);
+
+/**
+ * A valid object name or label value of at most 63 characters. It begins with `parts`, for people, and ends in a hash
+ * of `parts` and `identity`, so that different inputs give different names.
+ */
+export function generatedName(parts: readonly string[], ...identity: unknown[]): string {
+  const readable = parts
+    .join("-")
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, "-")
+    .slice(0, 46)
+    .replace(/^-|-$/g, "");
+  return `${readable || "x"}-${digest([parts, identity])}`;
+}
+
+/** The value at `key`, which is created first if need be. */
+export function ensure<K, V>(map: Map<K, V>, key: K, create: () => V): V {
+  let value = map.get(key);
+  if (value === undefined) map.set(key, (value = create()));
+  return value;
+}
+
+/** Orders rivals: oldest first, one that has no creation time last, then by namespace and name. */
+export function byAge(
+  a: { metadata: { creationTimestamp?: string; namespace?: string; name: string } },
+  b: typeof a,
+): number {
+  return (
+    compareText(a.metadata.creationTimestamp ?? "~", b.metadata.creationTimestamp ?? "~") ||
+    compareText(a.metadata.namespace ?? "", b.metadata.namespace ?? "") ||
+    compareText(a.metadata.name, b.metadata.name)
+  );
+}
