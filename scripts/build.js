@@ -1,0 +1,40 @@
+// Builds dist/. With --quick, it leaves out the type declarations, which take most of the time.
+import { execFileSync } from "node:child_process";
+import { chmodSync, existsSync, rmSync } from "node:fs";
+import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+const common = {
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20.19",
+  logLevel: "warning",
+};
+
+rmSync("dist/cli", { recursive: true, force: true });
+// The command carries its dependencies: it starts sooner, and the image needs no node_modules.
+await build({
+  ...common,
+  entryPoints: ["src/cli/main.ts"],
+  outdir: "dist/cli",
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  banner: {
+    js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
+  },
+});
+chmodSync("dist/cli/main.js", 0o755);
+
+if (!process.argv.includes("--quick")) {
+  for (const folder of ["dist/lib", "dist/types"]) rmSync(folder, { recursive: true, force: true });
+  // The library does not, so that its users' zod is the one that it runs on.
+  const entryPoints = ["src/index.ts", "src/testing.ts"].filter(existsSync);
+  await build({ ...common, entryPoints, outdir: "dist/lib", packages: "external" });
+  const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
+  execFileSync(process.execPath, [tsc, "--emitDeclarationOnly"], { stdio: "inherit" });
+}

@@ -1,0 +1,14 @@
+import manifest from "../../package.json" with { type: "json" };
+import { exposure } from "../controllers/exposure/index.js";
+import { mtls } from "../controllers/mtls/index.js";
+import { placement } from "../controllers/placement/index.js";
+import { trust } from "../controllers/trust/index.js";
+import { webhooks } from "../controllers/webhooks/index.js";
+import type { Product } from "./product.js";
+
+export const meshwright: Product = {
+  name: "meshwright",
+  version: manifest.version,
+  description: "One Kubernetes operator for mesh trust, mTLS, gateways, webhooks and placement.",
+  groups: [trust, mtls, exposure, webhooks, placement],
+};

@@ -1,0 +1,77 @@
+import { InvalidArgumentError, Option, type Command } from "commander";
+import { readInputs } from "../manifests/files.js";
+import { loadManifests, type LocatedProblem, type Manifests } from "../manifests/load.js";
+import { describeRef, refTo } from "../runtime/api/problem.js";
+import { problemsOf } from "../runtime/report/report.js";
+import { simulate, type Simulation } from "../runtime/simulate/simulate.js";
+import { parseName, selectionOf } from "./options.js";
+import { kindsOf, type Product } from "./product.js";
+
+export interface OfflineFlags {
+  filename?: string[];
+  namespace?: string;
+  now?: number;
+  fetch?: boolean;
+  missing?: "assume" | "error";
+  operatorNamespace?: string;
+}
+
+export interface Preview {
+  simulation: Simulation;
+  manifests: Manifests;
+}
+
+function parseTime(value: string): number {
+  // Without a zone, the result would depend on the machine.
+  const time = /^\d{4}-\d\d-\d\d(T.+(Z|[+-]\d\d:\d\d))?$/.test(value) ? Date.parse(value) : NaN;
+  if (Number.isNaN(time)) throw new InvalidArgumentError("Use a time such as 2030-01-31T12:00:00Z.");
+  return time;
+}
+
+export const addPreviewOptions = (command: Command, namespaceHelp: string): Command =>
+  command
+    .option("-n, --namespace <name>", namespaceHelp, parseName)
+    .option("--now <time>", "fix the clock, as in 2030-01-31T12:00:00Z", parseTime)
+    .option("--fetch", "contact the URLs that the inputs name");
+
+export const missingOption = (): Option =>
+  new Option("--missing <mode>", "what an absent Secret, ConfigMap or URL is: assumed valid, or an error")
+    .choices(["assume", "error"])
+    .default("assume");
+
+/** Derives from files alone. */
+export async function previewFiles(command: Command, product: Product, flags: OfflineFlags): Promise<Preview> {
+  const { identity, controllers } = selectionOf(command, product);
+  const files = await readInputs(flags.filename ?? []);
+  const manifests = loadManifests(files, {
+    kinds: kindsOf(controllers),
+    defaultNamespace: flags.namespace ?? "default",
+  });
+  const simulation = await simulate({
+    identity,
+    controllers,
+    objects: manifests.objects,
+    resources: manifests.resources,
+    stateNamespace: flags.operatorNamespace ?? "default",
+    now: flags.now ?? Date.now(),
+    fetchUrls: flags.fetch ?? false,
+    assumeMissing: () => flags.missing !== "error",
+  });
+  return { simulation, manifests };
+}
+
+/** Every problem of a preview, placed at its object's file and line, or else at its parent's. */
+export function problemsIn({ simulation, manifests }: Preview): LocatedProblem[] {
+  const derived = simulation.parents.flatMap((parent) =>
+    problemsOf(parent).map((problem): LocatedProblem => {
+      const owner = refTo(parent.object);
+      const { object = owner, message } = problem;
+      if (problem.tenant) return { ...problem, location: manifests.locate(object) ?? manifests.locate(owner) };
+      const subject = describeRef(object);
+      const isClear = subject === describeRef(owner) || message.includes(subject);
+      const location = manifests.locate(owner) ?? manifests.locate(object);
+      return { ...problem, object: owner, location, message: isClear ? message : `${subject}: ${message}` };
+    }),
+  );
+  return [...manifests.problems, ...derived, ...simulation.assumptions];
+}

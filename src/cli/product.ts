@@ -1,0 +1,51 @@
+import { closest } from "fastest-levenshtein";
+import { UserError } from "../kube/errors.js";
+import { qualifiedPlural, type AnyObject } from "../kube/objects.js";
+import { kindsRead, type Controller } from "../runtime/api/controller.js";
+import { crdOf } from "../runtime/api/crd.js";
+import type { ControllerGroup, Settings } from "../runtime/api/group.js";
+import type { Kind } from "../runtime/api/kind.js";
+
+/** An operator, as its command line sees it. */
+export interface Product {
+  name: string;
+  version: string;
+  description: string;
+  groups: readonly ControllerGroup[];
+}
+
+export function settingsOf(instance = "default", values: Readonly<Record<string, string | undefined>> = {}): Settings {
+  return { instance, flag: (flag) => values[flag.name] ?? flag.default };
+}
+
+export const defaultGroups = ({ groups }: Product): ControllerGroup[] => groups.filter(({ optIn }) => !optIn);
+
+export function groupsNamed(product: Product, list: string): ControllerGroup[] {
+  const known = product.groups.map(({ name }) => name);
+  const names = list.split(",").map((name) => name.trim());
+  const stray = names.find((name) => !known.includes(name));
+  if (stray === undefined) return product.groups.filter(({ name }) => names.includes(name));
+  throw new UserError(
+    `There is no controller "${stray}". Did you mean "${closest(stray, known)}"? All: ${known.join(",")}.`,
+  );
+}
+
+/** Groups may have a controller in common, which runs once. */
+export function controllersOf(groups: readonly ControllerGroup[], settings = settingsOf()): Controller[] {
+  return [...new Map(groups.flatMap((group) => group.controllers(settings)).map((c) => [c.name, c])).values()];
+}
+
+/** Each type that controllers declare, once, and with its schema if any declaration has one. */
+export function kindsOf(controllers: readonly Controller[]): Kind[] {
+  const kinds = new Map<string, Kind>();
+  for (const kind of controllers.flatMap((controller) => [...kindsRead(controller), ...(controller.writes ?? [])])) {
+    if (kind.schema || !kinds.has(qualifiedPlural(kind))) kinds.set(qualifiedPlural(kind), kind);
+  }
+  return [...kinds.values()];
+}
+
+export function crdsOf(groups: readonly ControllerGroup[]): AnyObject[] {
+  const own = kindsOf(controllersOf(groups)).flatMap((kind) => (kind.schema ? crdOf(kind) : []));
+  const all = [...own, ...groups.flatMap((group) => group.borrowedCrds?.() ?? [])];
+  return [...new Map(all.map((crd) => [crd.metadata.name, crd])).values()];
+}

@@ -1,0 +1,49 @@
+import type { Command } from "commander";
+import { toJson, toYamlDocuments } from "../manifests/print.js";
+import { HIDDEN, mapSecretValues } from "../runtime/secrets.js";
+import { addPreviewOptions, missingOption, previewFiles, problemsIn, type OfflineFlags } from "./offline.js";
+import { addControllerOptions, filesOption, outputOption, parseName, withExamples } from "./options.js";
+import type { Product } from "./product.js";
+import { printError, problemLine } from "./terminal.js";
+
+interface RenderFlags extends OfflineFlags {
+  output: "yaml" | "json";
+  showSecrets?: boolean;
+  strict?: boolean;
+}
+
+export function addRender(program: Command, product: Product): void {
+  const command = program
+    .command("render")
+    .description("print the objects that manifests lead to, without a cluster")
+    .addOption(filesOption("manifests").makeOptionMandatory())
+    .addOption(outputOption("yaml", "json"))
+    .addOption(missingOption())
+    .option("--show-secrets", "print Secret values")
+    .option("--strict", "exit 1 on warnings too")
+    .option("--operator-namespace <name>", "where saved state is, if the inputs hold any", parseName);
+  addPreviewOptions(command, "namespace of objects that give none (default: default)");
+  addControllerOptions(command, product, product.groups);
+  withExamples(
+    command,
+    `${product.name} render -f manifests/`,
+    `kustomize build . | ${product.name} render -f - --strict`,
+  );
+
+  command.action(async (flags: RenderFlags) => {
+    const preview = await previewFiles(command, product, flags);
+    const { objects, parents } = preview.simulation;
+    const items = flags.showSecrets ? objects : mapSecretValues(objects, () => HIDDEN);
+    const problems = problemsIn(preview);
+    for (const problem of problems) printError(problemLine(problem));
+    if (objects.length === 0 && problems.length === 0) {
+      const cause =
+        parents.length > 0 ? `"${product.name} explain" says why` : `they hold none of ${product.name}'s kinds`;
+      printError(`These manifests lead to no objects: ${cause}.`);
+    }
+    process.exitCode = problems.some(({ severity }) => flags.strict || severity === "Error") ? 1 : 0;
+    process.stdout.write(
+      flags.output === "json" ? toJson({ apiVersion: "v1", kind: "List", items }) : toYamlDocuments(items),
+    );
+  });
+}

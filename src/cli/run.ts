@@ -1,0 +1,61 @@
+import { Option, type Command } from "commander";
+import { podNamespace } from "../kube/kubeconfig.js";
+import { addClusterOptions, addControllerOptions, connectionsOf, logLevelOption } from "./options.js";
+import { parseDuration, selectionOf, withExamples } from "./options.js";
+import { defaultGroups, type Product } from "./product.js";
+import { interruption, untilAborted } from "./terminal.js";
+
+interface RunFlags {
+  operatorNamespace?: string;
+  leaderElect?: boolean;
+  orphanGrace: number;
+  metricsBindAddress: string;
+  healthProbeBindAddress: string;
+  logLevel: string;
+}
+
+export function addRun(program: Command, product: Product): void {
+  const command = program.command("run").description("run the operator");
+  addControllerOptions(command, product, defaultGroups(product));
+  addClusterOptions(command, product)
+    .option("--leader-elect", "stand by until this replica holds the Lease")
+    .addOption(
+      new Option("--orphan-grace <duration>", "how long outputs outlive a parent that vanished unseen")
+        .argParser(parseDuration)
+        .default(60_000, "1m"),
+    )
+    .option("--metrics-bind-address <address>", "serves /metrics; 0 turns it off", ":8080")
+    .option("--health-probe-bind-address <address>", "serves /healthz and /readyz; 0 turns it off", ":8081")
+    .addOption(logLevelOption("info"));
+  withExamples(command, `${product.name} run --context staging`, `${product.name} run --leader-elect`);
+
+  command.action(async (flags: RunFlags) => {
+    const interrupted = interruption();
+    const { identity, controllers } = selectionOf(command, product);
+    const { home, named } = connectionsOf(command, product);
+    const [{ Operator }, { createLogger }] = await Promise.all([
+      import("../runtime/serve/operator.js"),
+      import("../runtime/serve/logging.js"),
+    ]);
+    const log = createLogger(flags.logLevel);
+    const operator = new Operator({
+      identity,
+      controllers,
+      log,
+      connection: home,
+      clusters: named,
+      namespace: flags.operatorNamespace ?? podNamespace() ?? "default",
+      leaderElect: flags.leaderElect ?? false,
+      orphanGraceMs: flags.orphanGrace,
+      metricsAddress: flags.metricsBindAddress,
+      probeAddress: flags.healthProbeBindAddress,
+    });
+    try {
+      const ended = untilAborted(interrupted);
+      await Promise.race([operator.start().then(() => ended), ended]);
+      log.info("Stopping");
+    } finally {
+      await operator.stop();
+    }
+  });
+}

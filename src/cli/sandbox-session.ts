@@ -1,0 +1,129 @@
+import type { Command } from "commander";
+import { pause } from "../kube/backoff.js";
+import { Client } from "../kube/client.js";
+import { UserError } from "../kube/errors.js";
+import { nameKey, type AnyObject } from "../kube/objects.js";
+import { readInputs } from "../manifests/files.js";
+import { loadManifests } from "../manifests/load.js";
+import { describeRef, refTo } from "../runtime/api/problem.js";
+import { BOOKKEEPING } from "../runtime/plan/claim.js";
+import { problemsOf, standardStatusOf } from "../runtime/report/report.js";
+import { createLogger } from "../runtime/serve/logging.js";
+import { Operator } from "../runtime/serve/operator.js";
+import { findBinaries } from "../sandbox/binaries.js";
+import { ControlPlane, kubeconfigText } from "../sandbox/control-plane.js";
+import { Installer } from "../sandbox/install.js";
+import { selectionOf } from "./options.js";
+import { kindsOf, type Product } from "./product.js";
+import { readCrds, sandboxCrds } from "./sandbox-setup.js";
+import { count, interruption, print, printError, problemLine, table } from "./terminal.js";
+
+export interface SandboxFlags {
+  filename?: string[];
+  crds?: string;
+  once?: boolean;
+  clusters?: number;
+  logLevel: string;
+}
+
+const PATIENCE_MS = 120_000;
+const MAX_LISTED = 60;
+
+/** Prints the parents and what they led to, and returns whether all are ready. */
+function summarise({ engine }: Operator): boolean {
+  const parents = engine.runners.flatMap((runner) => [...runner.parents.values()]);
+  if (parents.length === 0) return true;
+  const reports = parents.map((parent) => {
+    const problems = problemsOf(parent);
+    return { ref: refTo(parent.object), problems, status: standardStatusOf(parent, problems) };
+  });
+  const parentRows = reports.map(({ ref, status: { conditions, objects } }) => [
+    describeRef(ref),
+    conditions[0]?.status ?? "",
+    `${objects.inStep}/${objects.desired}`,
+  ]);
+  const written = [...engine.world.planner.targets.byAddress.values()].filter(
+    ({ mark }) => mark && mark.item !== BOOKKEEPING,
+  );
+  const objectRows = written.map(({ kind, name }) => [kind.kind, nameKey(name), kind.cluster]).sort();
+  print(`\n${table([["PARENT", "READY", "OBJECTS"], ...parentRows]).join("\n")}`);
+  if (written.length > 0) print(`\n${table([["CREATED", "NAME", ""], ...objectRows.slice(0, MAX_LISTED)]).join("\n")}`);
+  if (written.length > MAX_LISTED) print(`and ${count(written.length - MAX_LISTED, "more object")}`);
+  for (const { ref, problems } of reports) {
+    for (const problem of problems.slice(0, 5)) printError(problemLine({ ...problem, object: ref }));
+  }
+  return reports.every(({ status }) => status.conditions[0]?.status === "True");
+}
+
+/** The operator may be idle between two of its own steps, so it must be found so several times running. */
+async function untilIdle(operator: Operator, signal: AbortSignal): Promise<void> {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (let streak = 0; streak < 5 && !signal.aborted && Date.now() < deadline; await pause(100, signal)) {
+    streak = operator.idle ? streak + 1 : 0;
+  }
+}
+
+function printAccess([hub, ...members]: ControlPlane[]): void {
+  print(`\nThe sandbox is running. In another terminal:\n\n  export KUBECONFIG=${hub?.kubeconfig}`);
+  print(`  ${hub?.binaries.kubectl ?? "kubectl"} get namespaces\n`);
+  members.forEach(({ kubeconfig }, index) => print(`cluster-${index + 1}: kubectl --kubeconfig ${kubeconfig}`));
+  print("Ctrl-C stops it and removes everything.");
+}
+
+export async function runSandbox(command: Command, product: Product, flags: SandboxFlags): Promise<void> {
+  const signal = interruption();
+  const fleet = flags.clusters ? product.groups.find((group) => group.fleet)?.fleet : undefined;
+  const { identity, groups, controllers } = selectionOf(command, product, fleet?.flags);
+  const files = await readInputs(flags.filename ?? []);
+  const manifests = loadManifests(files, { kinds: kindsOf(controllers), defaultNamespace: "default" });
+  const crds = sandboxCrds(groups, controllers, flags.crds ? await readCrds(flags.crds) : []);
+  for (const problem of manifests.problems) printError(problemLine(problem));
+  if (manifests.problems.some(({ severity }) => severity === "Error")) return void (process.exitCode = 1);
+
+  await findBinaries({ progress: printError });
+  printError("Starting etcd and kube-apiserver...");
+  // Members have no controller manager: it would cost more than it shows.
+  const starts = Array.from({ length: 1 + (flags.clusters ?? 0) }, (_, i) =>
+    ControlPlane.start({ signal, controllerManager: i === 0 }),
+  );
+  let operator: Operator | undefined;
+  let client: Client | undefined;
+  try {
+    const planes = await Promise.all(starts);
+    const [hub, ...members] = planes as [ControlPlane, ...ControlPlane[]];
+    client = new Client(hub.connection);
+    const registrations = members.flatMap(
+      ({ connection }, index): AnyObject[] => fleet?.register(`cluster-${index + 1}`, kubeconfigText(connection)) ?? [],
+    );
+    for (const object of await new Installer(client).apply([...crds, ...registrations, ...manifests.objects])) {
+      printError(`warning: ${describeRef(refTo(object))} is passed over, since the sandbox has no CRD for it.`);
+    }
+    operator = new Operator({
+      identity,
+      controllers,
+      connection: hub.connection,
+      namespace: "default",
+      leaderElect: false,
+      orphanGraceMs: 60_000,
+      metricsAddress: "0",
+      probeAddress: "0",
+      log: createLogger(flags.logLevel),
+    });
+    await operator.start();
+    await untilIdle(operator, signal);
+    if (signal.aborted) return;
+    const ready = summarise(operator);
+    if (flags.once) return void (process.exitCode = ready ? 0 : 1);
+    printAccess(planes);
+    for (; !signal.aborted; await pause(1000, signal)) {
+      const failure = hub.workspace.failure();
+      if (failure) throw new UserError(failure);
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    await operator?.stop();
+    client?.close();
+    for (const start of await Promise.allSettled(starts)) if (start.status === "fulfilled") await start.value.stop();
+  }
+}

@@ -1,0 +1,28 @@
+import { mayBeCustom } from "../kube/definition.js";
+import { UserError } from "../kube/errors.js";
+import { qualifiedPlural, type AnyObject } from "../kube/objects.js";
+import { parseDocuments } from "../manifests/documents.js";
+import { readInputs } from "../manifests/files.js";
+import type { Controller } from "../runtime/api/controller.js";
+import { standInCrdOf } from "../runtime/api/crd.js";
+import type { ControllerGroup } from "../runtime/api/group.js";
+import { crdsOf, kindsOf } from "./product.js";
+
+export async function readCrds(directory: string): Promise<AnyObject[]> {
+  const documents = (await readInputs([directory])).flatMap(parseDocuments);
+  const crds = documents.filter(({ value }) => value.kind === "CustomResourceDefinition");
+  if (crds.length === 0) throw new UserError(`${directory} holds no CustomResourceDefinition. Check the path.`);
+  return crds.map(({ value }) => value as AnyObject);
+}
+
+/** A CRD for every kind that the controllers use: the given one, else the operator's own, else a stand-in. */
+export function sandboxCrds(
+  groups: readonly ControllerGroup[],
+  controllers: readonly Controller[],
+  given: readonly AnyObject[] = [],
+): AnyObject[] {
+  const standIns = kindsOf(controllers).filter(mayBeCustom);
+  const crds = new Map(standIns.map((kind) => [qualifiedPlural(kind), standInCrdOf(kind)]));
+  for (const crd of [...crdsOf(groups), ...given]) crds.set(crd.metadata.name, crd);
+  return [...crds.values()];
+}

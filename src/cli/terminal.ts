@@ -1,0 +1,73 @@
+import { styleText } from "node:util";
+import type { LocatedProblem } from "../manifests/load.js";
+import { describeRef, problemText } from "../runtime/api/problem.js";
+
+type Colour = "red" | "green" | "yellow" | "cyan" | "bold" | "dim";
+
+// eslint-disable-next-line no-control-regex -- These are what it is looking for.
+const CONTROLS = /[\u0000-\u0008\u000a-\u001f\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
+
+/** One line of text that cannot move the cursor or recolour the terminal, whoever wrote it. */
+export const oneLine = (text: string): string =>
+  text.replace(/\r?\n\s*/g, " ").replace(CONTROLS, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+export function paint(colour: Colour, text: string): string {
+  const wanted = process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+  return wanted ? styleText(colour, text, { validateStream: false }) : text;
+}
+
+export const print = (line = ""): void => void process.stdout.write(`${line}\n`);
+
+export const printError = (line: string): void => void process.stderr.write(`${oneLine(line)}\n`);
+
+export function problemLine(problem: LocatedProblem): string {
+  const { location, severity, object, reason } = problem;
+  return [location, severity.toLowerCase(), object && describeRef(object), reason, problemText(problem)]
+    .filter(Boolean)
+    .join(": ");
+}
+
+export const count = (number: number, noun: string): string =>
+  `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+/** Lines with their cells aligned, as kubectl prints them. */
+export function table(rows: readonly (readonly string[])[]): string[] {
+  const clean = rows.map((row) => row.map(oneLine));
+  const widths = (clean[0] ?? []).map((_, column) =>
+    clean.reduce((w, row) => Math.max(w, row[column]?.length ?? 0), 0),
+  );
+  return clean.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join("   ")
+      .trimEnd(),
+  );
+}
+
+/** Says on standard error that work is still going on, if it takes long and a person is watching. */
+export async function withProgress<T>(describe: () => string, work: Promise<T>): Promise<T> {
+  if (!process.stderr.isTTY) return work;
+  const timer = setInterval(() => process.stderr.write(`\r\u001b[K${describe()}`), 700);
+  return work.finally(() => {
+    clearInterval(timer);
+    process.stderr.write("\r\u001b[K");
+  });
+}
+
+/** Aborts on the first Ctrl-C or SIGTERM. A second one ends the process at once. */
+export function interruption(): AbortSignal {
+  const controller = new AbortController();
+  for (const name of ["SIGINT", "SIGTERM"]) {
+    process.on(name, () => (controller.signal.aborted ? process.exit(130) : controller.abort()));
+  }
+  return controller.signal;
+}
+
+export const untilAborted = (signal: AbortSignal): Promise<void> =>
+  new Promise((resolve) => {
+    // Nothing else need keep the process alive meanwhile.
+    const keepAlive = setInterval(() => undefined, 2 ** 30);
+    const end = (): void => resolve(clearInterval(keepAlive));
+    if (signal.aborted) end();
+    else signal.addEventListener("abort", end);
+  });

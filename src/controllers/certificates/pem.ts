@@ -1,0 +1,62 @@
+import { X509Certificate } from "node:crypto";
+
+export interface Certificate {
+  /** In canonical form, ending in a newline. */
+  pem: string;
+  subject: string;
+  /** SHA-256 of the DER, in lower-case hex. */
+  fingerprint: string;
+  /** In milliseconds since the epoch. */
+  notAfter: number;
+}
+
+export interface PemFault {
+  reason: "Empty" | "PrivateKey" | "Unparsable";
+  /** Completes a sentence about the text, and quotes none of it. */
+  message: string;
+}
+
+export type ParsedPem =
+  | {
+      certificates: Certificate[];
+      /** Whether there is nothing but white space between them. */ bare: boolean;
+      fault?: undefined;
+    }
+  | { fault: PemFault };
+
+const BLOCK = /-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]*)-----END CERTIFICATE-----/g;
+
+function parseCertificate(base64: string): Certificate | undefined {
+  const der = Buffer.from(base64, "base64");
+  try {
+    const x509 = new X509Certificate(der);
+    // OpenSSL ignores what follows a certificate, and that could be a key.
+    if (!x509.raw.equals(der)) return undefined;
+    return {
+      pem: x509.toString(),
+      subject: (x509.subject ?? "").replaceAll("\n", ", "),
+      fingerprint: x509.fingerprint256.replaceAll(":", "").toLowerCase(),
+      notAfter: Date.parse(x509.validTo),
+    };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reads PEM that must hold certificates only. Comments, CRLF and a missing final newline are fine. */
+export function parseCertificates(text: string): ParsedPem {
+  const fail = (reason: PemFault["reason"], message: string): ParsedPem => ({ fault: { reason, message } });
+  if (text.trim() === "") return fail("Empty", "is empty");
+  if (/-(BEGIN|END) [A-Z0-9 ]{0,40}PRIVATE KEY/.test(text)) return fail("PrivateKey", "holds a private key");
+  const rest = text.replace(BLOCK, "");
+  if (/-----(BEGIN|END) /.test(rest)) return fail("Unparsable", "holds a PEM block that is damaged, or no certificate");
+  const parsed = [...text.matchAll(BLOCK)].map(([, base64 = ""]) => parseCertificate(base64));
+  const certificates = parsed.filter((certificate) => certificate !== undefined);
+  if (parsed.length === 0) return fail("Unparsable", "holds no PEM certificate");
+  if (certificates.length < parsed.length) {
+    return fail("Unparsable", `holds a certificate (number ${parsed.indexOf(undefined) + 1}) that cannot be parsed`);
+  }
+  // Go's parser, which istiod and most clients use, wants each marker on a line of its own.
+  const wellFramed = !/[^\n]-----(BEGIN|END) |CERTIFICATE-----[^\r\n]/.test(text);
+  return { certificates, bare: wellFramed && rest.trim() === "" };
+}

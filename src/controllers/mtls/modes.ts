@@ -1,0 +1,49 @@
+import { ConfigMap, defineMemo, isRecord, own, type Reader } from "../../runtime/index.js";
+import type { InferenceService } from "./api.js";
+
+export type Mode = "Knative" | "Standard" | "ModelMesh";
+
+/** A mode, or what stands in its place and where. */
+export type ModeReading = { mode: Mode } | { mode?: undefined; unknown: string };
+
+const ANNOTATION = "serving.kserve.io/deploymentMode";
+const SPELLINGS: Record<string, Mode> = {
+  Knative: "Knative",
+  Serverless: "Knative",
+  Standard: "Standard",
+  RawDeployment: "Standard",
+  ModelMesh: "ModelMesh",
+};
+
+export const canonicalMode = (spelling: string): Mode | undefined => own(SPELLINGS, spelling);
+
+function interpret(value: unknown, where: string): ModeReading {
+  const mode = typeof value === "string" ? canonicalMode(value) : undefined;
+  return mode
+    ? { mode }
+    : { unknown: `${where} gives the unknown deployment mode ${JSON.stringify(value).slice(0, 80)}` };
+}
+
+const defaultMode = defineMemo({
+  name: "KServe's default mode in",
+  compute(read, namespace: string): ModeReading {
+    const at = { namespace, name: "inferenceservice-config" };
+    const where = `ConfigMap ${namespace}/${at.name}`;
+    const config = read.get(ConfigMap, at);
+    if (!config) read.assume(where);
+    let deploy: unknown;
+    try {
+      deploy = JSON.parse(config?.data?.deploy || "{}");
+    } catch {
+      return { unknown: `the key deploy of ${where} is not JSON` };
+    }
+    return interpret((isRecord(deploy) && deploy.defaultDeploymentMode) || "Standard", where);
+  },
+});
+
+/** From the service's status, else its annotation, else KServe's configuration. */
+export function modeOf({ status, metadata }: InferenceService, kserveNamespace: string, read: Reader): ModeReading {
+  const annotation = metadata.annotations?.[ANNOTATION];
+  if (status?.deploymentMode) return interpret(status.deploymentMode, "its status");
+  return annotation ? interpret(annotation, "its annotation") : read.memo(defaultMode, kserveNamespace);
+}

@@ -1,0 +1,65 @@
+import { byAge, describeRef, Namespace, refTo, type Labels, type Problem, type Reader } from "../../runtime/index.js";
+import { PeerAuthentication } from "./api.js";
+
+const KNATIVE_NAMESPACE = "knative-serving";
+const SERVING_PORT = 8080;
+
+const warning = (reason: string, message: string, remedy: string, object?: Problem["object"]): Problem => ({
+  severity: "Warning",
+  reason,
+  message,
+  remedy,
+  object,
+});
+
+/** `istio-injection` outranks a revision label, so `disabled` switches sidecars off. */
+function isMeshed(labels: Labels): boolean {
+  const injection = labels["istio-injection"];
+  return (
+    labels["istio.io/dataplane-mode"] === "ambient" || (injection ? injection === "enabled" : !!labels["istio.io/rev"])
+  );
+}
+
+export function outsideMesh(name: string, read: Reader): Problem[] {
+  if (isMeshed(read.namespaceLabels(name) ?? {})) return [];
+  const message = `Namespace ${name} is in neither the sidecar nor the ambient mesh, so its policy binds only pods that opt in`;
+  const remedy = "Label it istio-injection=enabled or istio.io/dataplane-mode=ambient.";
+  return [warning("NamespaceNotInMesh", message, remedy, refTo(Namespace, { name }))];
+}
+
+export function activatorOutsideMesh(read: Reader): Problem[] {
+  const labels = read.namespaceLabels(KNATIVE_NAMESPACE);
+  if (!labels || isMeshed(labels)) return [];
+  const message = `Namespace ${KNATIVE_NAMESPACE} is outside the mesh, so STRICT refuses the requests of Knative's activator`;
+  const remedy = "Add it to the mesh, and restart the activator.";
+  return [warning("ActivatorNotInMesh", message, remedy, refTo(Namespace, { name: KNATIVE_NAMESPACE }))];
+}
+
+export function servingPortOpen(plaintextPorts: readonly number[]): Problem[] {
+  const message = `Port ${SERVING_PORT} serves the model, and spec.plaintextPorts opens it to callers without mutual TLS`;
+  return plaintextPorts.includes(SERVING_PORT)
+    ? [warning("ServingPortPlaintext", message, "List only metrics ports.")]
+    : [];
+}
+
+/** Of the policies that select a pod by labels, Istio applies the oldest alone. */
+export function shadowedBy(namespace: string, name: string, component: string, read: Reader): Problem[] {
+  const policies = read.list(PeerAuthentication, { namespace });
+  const ours = policies.find(({ metadata }) => metadata.name === name);
+  const overlapping = policies.filter((policy) => {
+    const labels = policy.spec?.selector?.matchLabels ?? {};
+    // Without labels a policy is namespace-wide, and ours outranks it.
+    const overlaps = Object.keys(labels).length > 0 && (labels.component ?? component) === component;
+    return overlaps && policy !== ours;
+  });
+  // Ours is newer than all that is in files, and than all that exists before it is written.
+  const older = overlapping
+    .filter((policy) => !ours?.metadata.creationTimestamp || byAge(policy, ours) < 0)
+    .sort(byAge);
+  return older.slice(0, 3).map((policy) => {
+    const object = refTo(PeerAuthentication, policy.metadata);
+    const selector = Object.entries(policy.spec?.selector?.matchLabels ?? {}).map((pair) => pair.join("="));
+    const message = `${describeRef(object)} is older than ${name}, and wins on the ${component} pods that match ${selector.join()}`;
+    return warning("Shadowed", message, "Delete it, or take it over with policyName and adopt.", object);
+  });
+}

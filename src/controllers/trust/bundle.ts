@@ -1,0 +1,111 @@
+import * as z from "zod";
+import { compareText, durationMs, timestamp, type Problem, type Reader } from "../../runtime/index.js";
+import { parseCertificates, type Certificate } from "../certificates/pem.js";
+import type { TrustBundle } from "./api.js";
+import type { SourceContent } from "./sources.js";
+
+export const trustState = z.object({
+  /** What the sources last gave when all were good. */
+  sources: z.string(),
+  /** Roots that have left the sources. The time of leaving is kept, so that a change of `retainPrevious` applies. */
+  retained: z.array(z.object({ pem: z.string(), since: z.string() })),
+});
+export type TrustState = z.infer<typeof trustState>;
+
+export interface Root extends Certificate {
+  retainedUntil?: number;
+}
+
+export interface Bundle {
+  /** Undefined if there is nothing fit to distribute. */
+  text?: string;
+  roots: Root[];
+  state?: TrustState;
+  problems: Problem[];
+}
+
+/** A ConfigMap holds 1 MiB, and the saved state holds the bundle with its line breaks escaped. */
+const MAX_BUNDLE_BYTES = 900_000;
+
+function certificatesIn(text: string | undefined): Certificate[] {
+  const parsed = parseCertificates(text ?? "");
+  return parsed.fault ? [] : parsed.certificates;
+}
+
+const distinct = <T extends Certificate>(certificates: T[]): T[] =>
+  [...new Map(certificates.map((c) => [c.fingerprint, c])).values()].sort((a, b) =>
+    compareText(a.fingerprint, b.fingerprint),
+  );
+
+const joined = (certificates: Certificate[]): string =>
+  distinct(certificates)
+    .map(({ pem }) => pem)
+    .join("");
+
+const refusal = (reason: string, message: string, remedy: string): Problem => ({
+  severity: "Error",
+  reason,
+  message,
+  remedy: `${remedy} The copies stay as they are.`,
+});
+
+/** The text that all sources give together, or undefined while one is broken. */
+function sourceText(contents: readonly SourceContent[]): string | undefined {
+  if (contents.some(({ problem }) => problem)) return undefined;
+  // Byte for byte, so that istiod, writing the same copy from the same source, sees nothing to change.
+  const verbatim = contents.length === 1 ? contents[0]?.verbatim : undefined;
+  return verbatim ?? joined(contents.flatMap(({ certificates = [] }) => certificates));
+}
+
+/** Builds what every namespace gets, from the sources and from what was remembered. */
+export function buildBundle(
+  { retainPrevious, distrust }: TrustBundle["spec"],
+  contents: readonly SourceContent[],
+  saved: TrustState | undefined,
+  clock: Pick<Reader, "now" | "passed">,
+): Bundle {
+  const problems = contents.flatMap(({ problem }) => problem ?? []);
+  let fresh = sourceText(contents);
+  if (
+    fresh &&
+    fresh.length + (retainPrevious ? JSON.stringify(saved ?? "").length : 0) > MAX_BUNDLE_BYTES &&
+    fresh !== saved?.sources
+  ) {
+    problems.push(
+      refusal("BundleTooLarge", `The bundle would be larger than ${MAX_BUNDLE_BYTES} bytes`, "Remove sources."),
+    );
+    fresh = undefined;
+  }
+  const distrusted = new Set(distrust.map((fingerprint) => fingerprint.replaceAll(":", "").toLowerCase()));
+  const isTrusted = ({ fingerprint }: Certificate): boolean => !distrusted.has(fingerprint);
+  const sources = fresh ?? saved?.sources;
+  if (sources === undefined) return { roots: [], problems };
+
+  const current = certificatesIn(sources);
+  const present = new Set(current.map(({ fingerprint }) => fingerprint));
+  const departed = [
+    ...certificatesIn(saved?.sources).map((certificate) => ({ ...certificate, since: timestamp(clock.now()) })),
+    ...(saved?.retained ?? []).flatMap(({ pem, since }) => certificatesIn(pem).map((c) => ({ ...c, since }))),
+  ];
+  const retained = distinct(departed)
+    .filter((root) => retainPrevious && !present.has(root.fingerprint) && isTrusted(root))
+    .map((root) => ({
+      ...root,
+      retainedUntil: Math.min(Date.parse(root.since) + durationMs(retainPrevious ?? ""), root.notAfter),
+    }))
+    // While a source is broken no copy changes, so nothing ages out either.
+    .filter(({ retainedUntil }) => fresh === undefined || !clock.passed(retainedUntil));
+
+  const roots: Root[] = [...distinct(current.filter(isTrusted)), ...retained];
+  const state = { sources, retained: retained.map(({ pem, since }) => ({ pem, since })) };
+  const placeholders = contents.flatMap(({ placeholder }) => placeholder ?? []);
+  if (placeholders.length > 0 && fresh !== undefined) {
+    return { text: [joined(roots), ...placeholders].filter(Boolean).join(""), roots, problems };
+  }
+  if (roots.length === 0) {
+    const remedy = "Add a source with a root that is trusted.";
+    return { roots, problems: [...problems, refusal("AllRootsDistrusted", "spec.distrust leaves no root", remedy)] };
+  }
+  const untouched = retained.length === 0 && current.every(isTrusted);
+  return { text: untouched ? sources : joined(roots), roots, state, problems };
+}

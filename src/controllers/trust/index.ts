@@ -1,0 +1,127 @@
+import {
+  ConfigMap,
+  defineController,
+  defineMemo,
+  Namespace,
+  output,
+  Secret,
+  secretValue,
+} from "../../runtime/index.js";
+import { describeRef, refTo, textAt, timestamp } from "../../runtime/index.js";
+import type { Controller, ControllerGroup, Problem, Reader, Result } from "../../runtime/index.js";
+import { parseCertificates } from "../certificates/pem.js";
+import { ISTIO_NAMESPACE } from "../istio/flags.js";
+import { TrustBundle } from "./api.js";
+import { buildBundle, trustState, type Root } from "./bundle.js";
+import { namespaceWhereTargetIs, readSource } from "./sources.js";
+
+interface Distribution {
+  /** The bundle as the target kind holds it. Undefined while there is nothing fit to distribute. */
+  value?: string;
+  roots: Root[];
+  /** Sources that stand where a copy would go. */
+  sourceNamespaces: string[];
+}
+
+/** Nearly all copies hold one of two texts, so each is parsed once. */
+const fingerprintsIn = defineMemo({
+  name: "certificates in a copy",
+  compute(_, text: string): string[] {
+    const parsed = parseCertificates(text);
+    return parsed.fault ? [] : parsed.certificates.map(({ fingerprint }) => fingerprint);
+  },
+});
+
+const lacking = (fingerprint: string): string => `lacking ${fingerprint}`;
+
+function expiryWarnings(roots: readonly Root[], read: Reader): Problem[] {
+  const expired = roots.filter(({ retainedUntil, notAfter }) => !retainedUntil && read.passed(notAfter));
+  return expired.map(({ subject, notAfter }) => ({
+    severity: "Warning",
+    reason: "RootExpired",
+    message: `The root "${subject}" expired at ${timestamp(notAfter)}`,
+    remedy: "Replace it in its source, or list it in spec.distrust.",
+  }));
+}
+
+function copyFor({ spec }: TrustBundle, namespace: Namespace, bundle: Distribution, read: Reader): Result {
+  const { name } = namespace.metadata;
+  if (spec.excludeNamespaces.includes(name)) return { reason: "namespace excluded" };
+  if (!read.selectsNamespace(spec.namespaceSelectors, name)) return { reason: "namespace not selected" };
+  if (namespace.metadata.deletionTimestamp) return { keep: true, reason: "namespace terminating" };
+
+  const { key, labels } = spec.target;
+  const kind = spec.target.kind === "Secret" ? Secret : ConfigMap;
+  const at = { namespace: name, name: spec.target.name };
+  if (bundle.sourceNamespaces.includes(name)) {
+    const object = refTo(kind, at);
+    const message = `${describeRef(object)} is a source, so it is not overwritten with the bundle`;
+    const remedy = "Exclude its namespace, or give the target another name.";
+    return {
+      keep: true,
+      reason: "it holds a source",
+      problems: [{ severity: "Warning", reason: "TargetIsSource", object, message, remedy }],
+    };
+  }
+  if (bundle.value === undefined) return { keep: true, reason: "no good bundle yet", counts: { selected: 1 } };
+
+  const counts: Record<string, number> = { selected: 1 };
+  const live = read.output(kind, at);
+  if (live?.data?.[key] !== bundle.value) {
+    const held = live ? read.memo(fingerprintsIn, textAt(live, key) ?? "") : [];
+    for (const { fingerprint } of bundle.roots) if (!held.includes(fingerprint)) counts[lacking(fingerprint)] = 1;
+  }
+  const copy = output(kind, { metadata: { ...at, labels }, data: { [key]: bundle.value } }, { adopt: spec.adopt });
+  return { objects: [copy], counts };
+}
+
+function controller(istioNamespace: string): Controller {
+  return defineController({
+    name: "trust",
+    for: TrustBundle,
+    each: Namespace,
+    reads: [Secret, ConfigMap],
+    writes: [ConfigMap, Secret],
+    state: trustState,
+    gauges: {
+      certificate_expiry_timestamp_seconds: { help: "When the first certificate in use expires.", as: "timestamp" },
+    },
+
+    prepare({ parent: { spec }, state: saved, read }) {
+      const contents = spec.sources.map((source, index) => readSource(source, index, istioNamespace, read));
+      const { text, roots, state, problems } = buildBundle(spec, contents, saved, read);
+      const sourceNamespaces = spec.sources.flatMap(
+        (source) => namespaceWhereTargetIs(source, spec.target, istioNamespace) ?? [],
+      );
+      const value = text !== undefined && spec.target.kind === "Secret" ? secretValue(text) : text;
+      const current = roots.filter(({ retainedUntil }) => !retainedUntil);
+      return {
+        state,
+        shared: { value, roots, sourceNamespaces },
+        problems: [...problems, ...expiryWarnings(roots, read)],
+        notes: roots.map(({ subject, notAfter }) => `root "${subject}" expires ${timestamp(notAfter)}`),
+        times: { certificate_expiry_timestamp_seconds: Math.min(...current.map(({ notAfter }) => notAfter)) },
+      };
+    },
+
+    derive: ({ parent, item, shared, read }) => copyFor(parent, item, shared, read),
+
+    status({ status, shared }) {
+      const { selected = 0 } = status.counts;
+      const roots = (shared?.roots ?? []).map(({ subject, fingerprint, notAfter, retainedUntil }) => ({
+        subject,
+        fingerprint,
+        notAfter: timestamp(notAfter),
+        retainedUntil: retainedUntil && timestamp(retainedUntil),
+        distributed: !status.counts[lacking(fingerprint)] && status.objects.desired === selected,
+      }));
+      return { ...status, counts: { selected }, roots, namespaces: { selected, inStep: status.objects.inStep } };
+    },
+  });
+}
+
+export const trust: ControllerGroup = {
+  name: "trust",
+  flags: [ISTIO_NAMESPACE],
+  controllers: (settings) => [controller(settings.flag(ISTIO_NAMESPACE))],
+};

@@ -1,0 +1,3 @@
+import type { ControllerGroup } from "../../runtime/index.js";
+
+export const webhooks: ControllerGroup = { name: "webhooks", controllers: () => [] };

@@ -1,0 +1,78 @@
+import { createReadStream } from "node:fs";
+import { readdir, realpath, stat } from "node:fs/promises";
+import path from "node:path";
+import type { Readable } from "node:stream";
+import { messageOf, UserError } from "../kube/errors.js";
+
+export interface InputFile {
+  name: string;
+  text: string;
+  /** False for a file found in a folder, which may well be something else than manifests. */
+  named: boolean;
+}
+
+export const MAX_FILE_BYTES = 64 << 20;
+export const MAX_TOTAL_BYTES = 256 << 20;
+
+const tooLarge = (name: string, limit: number): UserError =>
+  new UserError(`${name} is larger than the limit of ${limit >> 20} MiB. Split it, or name fewer files.`);
+
+/** UTF-8, or the UTF-16 that PowerShell writes, with or without a byte-order mark. */
+export function decode(bytes: Uint8Array): string {
+  const [first, second] = bytes;
+  const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
+  const littleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
+  const text = new TextDecoder(bigEndian ? "utf-16be" : littleEndian ? "utf-16le" : "utf-8").decode(bytes);
+  // Files joined with cat have a mark at the start of each.
+  return text.replace(/\r\n?/g, "\n").replace(/^\uFEFF/gm, "");
+}
+
+async function readBounded(stream: Readable, name: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream as AsyncIterable<Buffer>) {
+    if ((size += chunk.length) > MAX_FILE_BYTES) throw tooLarge(name, MAX_FILE_BYTES);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+/** Reads files, folders (recursively, in name order) and `-`. A file that is reached twice is read once. */
+export async function readInputs(paths: readonly string[]): Promise<InputFile[]> {
+  const files: InputFile[] = [];
+  const seen = new Set<string>();
+  let total = 0;
+
+  async function add(name: string, stream: Readable, named: boolean): Promise<void> {
+    const bytes = await readBounded(stream, name);
+    if ((total += bytes.length) > MAX_TOTAL_BYTES) throw tooLarge("The input", MAX_TOTAL_BYTES);
+    files.push({ name, text: decode(bytes), named });
+  }
+
+  async function visit(location: string, named: boolean): Promise<void> {
+    const isManifestName = /\.(ya?ml|json)$/i.test(location);
+    const info = await stat(location).catch((error: unknown) => {
+      if (named || isManifestName) throw error;
+    });
+    if (!info || (!named && !info.isDirectory() && !(info.isFile() && isManifestName))) return;
+    // A pipe such as <(helm template) has no real path.
+    const real = await realpath(location).catch(() => location);
+    if (seen.has(real)) return;
+    seen.add(real);
+    if (!info.isDirectory()) {
+      if (info.size > MAX_FILE_BYTES) throw tooLarge(location, MAX_FILE_BYTES);
+      return add(location, createReadStream(location), named);
+    }
+    for (const entry of (await readdir(location)).sort()) {
+      if (!entry.startsWith(".") && entry !== "node_modules") await visit(path.join(location, entry), false);
+    }
+  }
+
+  for (const location of new Set(paths)) {
+    await (location === "-" ? add("<stdin>", process.stdin, true) : visit(location, true)).catch((error: unknown) => {
+      if (error instanceof UserError) throw error;
+      throw new UserError(`Cannot read ${location}: ${messageOf(error)}. Check the path and its permissions.`);
+    });
+  }
+  return files;
+}

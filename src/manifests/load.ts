@@ -1,0 +1,187 @@
+import { closest, distance } from "fastest-levenshtein";
+import type { DiscoveredResource } from "../kube/discovery.js";
+import { apiVersionOf, groupOf, isRecord, nameKey } from "../kube/objects.js";
+import type { AnyObject, ApiResource, Labels } from "../kube/objects.js";
+import type { Kind } from "../runtime/api/kind.js";
+import { refTo, type Problem, type Ref } from "../runtime/api/problem.js";
+import { equal } from "../runtime/values.js";
+import { parseDocuments, type RawDocument } from "./documents.js";
+import type { InputFile } from "./files.js";
+import { ResourceCatalog, resourceDefinedBy } from "./resources.js";
+import { faultsIn, type Fault } from "./validate.js";
+
+export interface LocatedProblem extends Problem {
+  /** `file:line`. */
+  location?: string;
+}
+
+export interface Manifests {
+  objects: AnyObject[];
+  /** The types of the objects, and those that were known beforehand. */
+  resources: DiscoveredResource[];
+  problems: LocatedProblem[];
+  /** Objects that SOPS has encrypted. They exist, but their content is unknown. */
+  encrypted: Ref[];
+  locate(ref: Ref): string | undefined;
+}
+
+export interface LoadOptions {
+  /** The kinds that the operator knows. Faults in other kinds are none of its business. */
+  kinds: readonly Kind[];
+  /** What a cluster says that it serves. */
+  served?: readonly ApiResource[];
+  defaultNamespace: string;
+}
+
+const identityOf = (ref: Ref): string => `${groupOf(ref.apiVersion)}|${ref.kind}|${nameKey(ref)}`;
+
+/** A Go template action where YAML expects a key or a value. */
+const TEMPLATE_ACTION =
+  /^(\{\{|(?: {2})?(?:name|namespace|apiVersion): +\{\{)|\{\{-? *(\.Values|\.Release|\.Chart|include )/m;
+
+/** A folder may hold Helm templates, tool settings and other YAML that was never meant for a cluster. */
+function documentsOf(file: InputFile, problems: LocatedProblem[]): RawDocument[] {
+  if (file.named) return parseDocuments(file);
+  if (!/\b(apiVersion|kind)"?\s*:/.test(file.text)) return [];
+  const isInChart = /(^|[\\/])templates[\\/]/.test(file.name);
+  if (!(isInChart && TEMPLATE_ACTION.test(file.text))) {
+    try {
+      return parseDocuments(file);
+    } catch (error) {
+      if (!/\bapiVersion"?\s*:/.test(file.text)) return [];
+      if (!TEMPLATE_ACTION.test(file.text)) throw error;
+    }
+  }
+  const [message, remedy] = ["This is a template, and is passed over", "Pipe in the output of helm template instead."];
+  problems.push({ severity: "Warning", reason: "Template", location: `${file.name}:1`, message, remedy });
+  return [];
+}
+
+/** Fills in what the API server would. */
+function asStored(manifest: AnyObject, resource: ApiResource, defaultNamespace: string): AnyObject {
+  const { namespace, ...metadata } = manifest.metadata;
+  const object: AnyObject = { ...manifest, metadata };
+  if (resource.namespaced) object.metadata.namespace = namespace || defaultNamespace;
+  if (resource.group !== "") return object;
+  if (object.kind === "Namespace")
+    metadata.labels = { ...metadata.labels, "kubernetes.io/metadata.name": metadata.name };
+  if (object.kind === "Secret") {
+    const encode = (map: unknown, from: BufferEncoding): [string, string][] =>
+      Object.entries((map ?? {}) as Labels).map(([key, value]) => [key, Buffer.from(value, from).toString("base64")]);
+    object.data = Object.fromEntries([...encode(object.data, "base64"), ...encode(object.stringData, "utf8")]);
+    object.type ??= "Opaque";
+    delete object.stringData;
+  }
+  if (object.kind === "Service" && isRecord(object.spec) && Array.isArray(object.spec.ports)) {
+    for (const port of object.spec.ports.filter(isRecord)) {
+      port.protocol ??= "TCP";
+      port.targetPort ??= port.port;
+    }
+  }
+  return object;
+}
+
+/** A kind or version that does not exist in one of the operator's own groups. */
+function misnamedType(apiVersion: string, kind: string, own: readonly Kind[]): Fault | undefined {
+  const siblings = own.filter(({ group }) => group === groupOf(apiVersion));
+  const namesake = own.find((candidate) => candidate.kind === kind);
+  if (namesake && apiVersionOf(namesake) !== apiVersion && (siblings.length > 0 || isNear(apiVersion, namesake))) {
+    const message = `${apiVersion} has no ${kind}`;
+    return { path: ["apiVersion"], reason: "UnknownKind", message, remedy: `Use ${apiVersionOf(namesake)}.` };
+  }
+  const nearest =
+    siblings.length > 0 && !namesake
+      ? closest(
+          kind,
+          siblings.map((sibling) => sibling.kind),
+        )
+      : "";
+  if (!nearest || distance(kind.toLowerCase(), nearest.toLowerCase()) > 3) return undefined;
+  return {
+    path: ["kind"],
+    reason: "UnknownKind",
+    message: `${apiVersion} has no ${kind}`,
+    remedy: `Did you mean "${nearest}"?`,
+  };
+}
+
+const isNear = (apiVersion: string, kind: Kind): boolean => distance(apiVersion, apiVersionOf(kind)) <= 3;
+
+/** Reads manifests as an API server would take them. What it would refuse is left out, and reported. */
+export function loadManifests(files: readonly InputFile[], options: LoadOptions): Manifests {
+  const problems: LocatedProblem[] = [];
+  const documents = files.flatMap((file) => documentsOf(file, problems));
+  const defined = documents.flatMap(({ value }) => resourceDefinedBy(value) ?? []);
+  const catalog = new ResourceCatalog([...(options.served ?? []), ...options.kinds, ...defined]);
+  const ownKinds = options.kinds.filter(({ schema }) => schema);
+  const loaded = new Map<string, { object: AnyObject; location: string }>();
+  const encrypted: Ref[] = [];
+
+  for (const { value, file, lineOf, repeatedKeys } of documents) {
+    const { apiVersion, kind, metadata } = value;
+    const name = isRecord(metadata) && typeof metadata.name === "string" ? metadata.name : "";
+    const location = `${file}:${lineOf()}`;
+    if (typeof apiVersion !== "string" || typeof kind !== "string") {
+      if (!name || !("spec" in value || "data" in value) || !(apiVersion ?? kind)) continue;
+      const [message, remedy] = [`${name} lacks its apiVersion or kind`, "Add it, or correct its spelling."];
+      problems.push({ severity: "Error", reason: "UnknownKind", location, message, remedy });
+      continue;
+    }
+    const known = options.kinds.find((k) => k.kind === kind && k.group === groupOf(apiVersion));
+    const misnamed = misnamedType(apiVersion, kind, ownKinds);
+    if (!known && !misnamed && !name) continue;
+    const resource = catalog.resolve(apiVersion, kind);
+    const given = isRecord(metadata) && typeof metadata.namespace === "string" ? metadata.namespace : "";
+    const ref = {
+      apiVersion,
+      kind,
+      name,
+      namespace: resource.namespaced ? given || options.defaultNamespace : undefined,
+    };
+    if (isRecord(value.sops)) {
+      encrypted.push(ref);
+      continue;
+    }
+
+    const faults = misnamed ? [misnamed] : faultsIn(value, known);
+    const repeats = known?.schema ? repeatedKeys() : [];
+    const refuse = (line: number, fault: Omit<Fault, "path">): void =>
+      void problems.push({
+        severity: known || misnamed ? "Error" : "Warning",
+        ...fault,
+        object: ref,
+        location: `${file}:${line}`,
+      });
+    for (const { path, ...fault } of faults) refuse(lineOf(path), fault);
+    for (const { key, line } of repeats) {
+      refuse(line, {
+        reason: "RepeatedField",
+        message: `"${key}" is given twice`,
+        remedy: "Remove one, or put --- between documents.",
+      });
+    }
+    if (faults.length + repeats.length > 0) continue;
+
+    const object = asStored(value as AnyObject, resource, options.defaultNamespace);
+    const earlier = loaded.get(identityOf(ref));
+    if (known && earlier && !equal(earlier.object, object)) {
+      const message = `It is also defined at ${earlier.location}, and this later one is used`;
+      problems.push({
+        severity: "Warning",
+        reason: "Duplicate",
+        object: refTo(object),
+        location,
+        message,
+        remedy: "Remove one.",
+      });
+    }
+    loaded.set(identityOf(ref), { object, location });
+  }
+  return {
+    objects: [...loaded.values()].map(({ object }) => object),
+    resources: catalog.all,
+    problems,
+    encrypted,
+    locate: (ref) => loaded.get(identityOf(ref))?.location,
+  };
+}

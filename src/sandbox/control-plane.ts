@@ -1,0 +1,150 @@
+import { generateKeyPairSync, randomBytes } from "node:crypto";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { stringify } from "yaml";
+import { pause } from "../kube/backoff.js";
+import { Client } from "../kube/client.js";
+import { messageOf, UserError } from "../kube/errors.js";
+import type { Connection } from "../kube/kubeconfig.js";
+import { findBinaries, type Binaries, type FindOptions } from "./binaries.js";
+import { freePorts, Workspace } from "./processes.js";
+
+export interface ControlPlaneOptions extends FindOptions {
+  /** Runs kube-controller-manager, if there is one, for garbage collection, namespaces and the root CA. Default: true. */
+  controllerManager?: boolean;
+  apiServerFlags?: readonly string[];
+  signal?: AbortSignal;
+}
+
+const START_TIMEOUT_MS = 180_000;
+const START_ATTEMPTS = 3;
+
+export function kubeconfigText({ server, cluster, user }: Connection): string {
+  return stringify({
+    apiVersion: "v1",
+    kind: "Config",
+    "current-context": "sandbox",
+    clusters: [{ name: "sandbox", cluster: { ...cluster, server } }],
+    users: [{ name: "sandbox", user }],
+    contexts: [{ name: "sandbox", context: { cluster: "sandbox", user: "sandbox" } }],
+  });
+}
+
+/** A real etcd and kube-apiserver on loopback, with authentication and RBAC on. */
+export class ControlPlane {
+  readonly workspace = new Workspace();
+  /** The path of an administrator's kubeconfig. */
+  readonly kubeconfig = this.workspace.file("kubeconfig");
+  private readonly token = randomBytes(24).toString("hex");
+  private apiServerFlags: string[] = [];
+  private port = 0;
+
+  private constructor(
+    readonly binaries: Binaries,
+    private readonly options: ControlPlaneOptions,
+  ) {}
+
+  static async start(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+    const binaries = await findBinaries(options);
+    for (let attempt = 1; ; attempt++) {
+      const plane = new ControlPlane(binaries, options);
+      try {
+        await plane.boot();
+        return plane;
+      } catch (error) {
+        await plane.stop();
+        // Another process may take a port between our choosing it and the server binding it.
+        if (attempt === START_ATTEMPTS || !messageOf(error).includes("address already in use")) throw error;
+      }
+    }
+  }
+
+  /** The administrator's. */
+  get connection(): Connection {
+    const ca = readFileSync(this.workspace.file("apiserver.crt")).toString("base64");
+    const server = `https://127.0.0.1:${this.port}`;
+    return { server, cluster: { "certificate-authority-data": ca }, user: { token: this.token } };
+  }
+
+  stopApiServer(): Promise<void> {
+    return this.workspace.kill("kube-apiserver");
+  }
+
+  /** Starts it on the same port and data, and waits until it is ready. */
+  async startApiServer(): Promise<void> {
+    const { workspace } = this;
+    workspace.start("kube-apiserver", this.binaries.apiServer, this.apiServerFlags);
+    for (const deadline = Date.now() + START_TIMEOUT_MS; !(await this.isReady()); await pause(100)) {
+      this.options.signal?.throwIfAborted();
+      const failure = workspace.failure() ?? (Date.now() > deadline ? "it was not ready in time" : undefined);
+      if (failure) throw new UserError(`The control plane did not start: ${failure}`);
+    }
+  }
+
+  stop(): Promise<void> {
+    return this.workspace.remove();
+  }
+
+  private async boot(): Promise<void> {
+    const { workspace, binaries, options } = this;
+    const [port = 0, etcdPort, peerPort] = await freePorts(3);
+    const [etcd, peer] = [`http://127.0.0.1:${etcdPort}`, `http://127.0.0.1:${peerPort}`];
+    this.port = port;
+    workspace.start("etcd", binaries.etcd, [
+      "--data-dir=etcd",
+      `--listen-client-urls=${etcd}`,
+      `--advertise-client-urls=${etcd}`,
+      `--listen-peer-urls=${peer}`,
+      `--initial-advertise-peer-urls=${peer}`,
+      `--initial-cluster=default=${peer}`,
+      // The data is thrown away, so it need not survive a power cut.
+      "--unsafe-no-fsync",
+    ]);
+
+    const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
+    writeFileSync(workspace.file("accounts.key"), privateKey.export({ type: "sec1", format: "pem" }));
+    writeFileSync(workspace.file("tokens.csv"), `${this.token},admin,admin,system:masters\n`);
+    this.apiServerFlags = [
+      `--etcd-servers=${etcd}`,
+      "--bind-address=127.0.0.1",
+      "--advertise-address=127.0.0.1",
+      `--secure-port=${port}`,
+      "--cert-dir=.",
+      "--anonymous-auth=false",
+      "--token-auth-file=tokens.csv",
+      "--authorization-mode=RBAC",
+      "--service-account-issuer=https://kubernetes.default.svc",
+      "--service-account-key-file=accounts.key",
+      "--service-account-signing-key-file=accounts.key",
+      "--service-cluster-ip-range=10.96.0.0/16",
+      "--endpoint-reconciler-type=none",
+      // No controller makes the default ServiceAccount that this plugin would demand for Pods.
+      "--disable-admission-plugins=ServiceAccount",
+      ...(options.apiServerFlags ?? []),
+    ];
+    await this.startApiServer();
+    writeFileSync(this.kubeconfig, kubeconfigText(this.connection), { mode: 0o600 });
+
+    if (options.controllerManager === false || !binaries.controllerManager) return;
+    workspace.start("kube-controller-manager", binaries.controllerManager, [
+      "--kubeconfig=kubeconfig",
+      "--controllers=garbage-collector-controller,namespace-controller,root-ca-certificate-publisher-controller",
+      "--root-ca-file=apiserver.crt",
+      "--leader-elect=false",
+      "--secure-port=0",
+    ]);
+  }
+
+  private async isReady(): Promise<boolean> {
+    if (!existsSync(this.workspace.file("apiserver.key"))) return false;
+    const client = new Client(this.connection);
+    try {
+      await client.open("GET", "/readyz", { timeoutMs: 5000 });
+      await client.call("GET", "/api/v1/namespaces/default");
+      return true;
+    } catch {
+      return false;
+    } finally {
+      client.close();
+    }
+  }
+}
