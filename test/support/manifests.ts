@@ -1,0 +1,102 @@
+import { parseAllDocuments } from "yaml";
+import { meshwright } from "../../src/cli/meshwright.js";
+import { problemsIn } from "../../src/cli/offline.js";
+import { controllersOf, groupsNamed, kindsOf, settingsOf } from "../../src/cli/product.js";
+import { loadManifests } from "../../src/manifests/load.js";
+import type { AnyObject, Controller } from "../../src/runtime/index.js";
+import { problemsOf, statusOf } from "../../src/runtime/report/report.js";
+import { simulate } from "../../src/runtime/simulate/simulate.js";
+
+/** YAML text, objects, or lists of either. */
+export type Input = string | object | Input[];
+
+export const objectsIn = (input: Input): AnyObject[] =>
+  Array.isArray(input)
+    ? input.flatMap(objectsIn)
+    : typeof input === "string"
+      ? parseAllDocuments(input).flatMap((document) => document.toJS() ?? [])
+      : [input as AnyObject];
+
+export interface Choice {
+  /** As for `--controllers`, or the controllers themselves. Default: all five. */
+  controllers?: string | Controller[];
+  instance?: string;
+  /** By name without dashes, as in `{ delivery: "direct" }`. */
+  flags?: Record<string, string>;
+}
+
+export function chosenControllers({ controllers, instance, flags }: Choice) {
+  if (Array.isArray(controllers)) return controllers;
+  return controllersOf(
+    controllers ? groupsNamed(meshwright, controllers) : meshwright.groups,
+    settingsOf(instance, flags),
+  );
+}
+
+/** What `render` does, in this process. Missing inputs are errors unless `assume` is set. */
+export async function render(input: Input, options: Choice & { now?: number; assume?: boolean; fetch?: boolean } = {}) {
+  const controllers = chosenControllers(options);
+  const file = { name: "input.json", text: JSON.stringify(objectsIn(input)), named: true };
+  const manifests = loadManifests([file], { kinds: kindsOf(controllers), defaultNamespace: "default" });
+  const now = options.now ?? Date.now();
+  const simulation = await simulate({
+    identity: { operator: "meshwright", instance: options.instance ?? "default" },
+    controllers,
+    objects: manifests.objects,
+    resources: manifests.resources,
+    stateNamespace: "default",
+    now,
+    fetchUrls: options.fetch ?? false,
+    assumeMissing: () => options.assume ?? false,
+  });
+  const problems = problemsIn({ simulation, manifests });
+  return {
+    simulation,
+    objects: simulation.objects,
+    problems,
+    reasons: problems.map(({ reason }) => reason),
+    ofKind: (kind: string) => simulation.objects.filter((object) => object.kind === kind),
+    /** The status that a parent would get, by `name` or `namespace/name`. */
+    status(key: string, kind?: string) {
+      const parent = simulation.parents.find((p) => p.parent === key && (kind ?? p.object.kind) === p.object.kind)!;
+      return statusOf(parent, problemsOf(parent), now);
+    },
+  };
+}
+
+export const namespace = (name: string, labels?: Record<string, string>) => ({
+  apiVersion: "v1",
+  kind: "Namespace",
+  metadata: { name, labels },
+});
+
+export const secret = (namespace: string, name: string, stringData: Record<string, string>) => ({
+  apiVersion: "v1",
+  kind: "Secret",
+  metadata: { namespace, name },
+  data: Object.fromEntries(
+    Object.entries(stringData).map(([key, value]) => [key, Buffer.from(value).toString("base64")]),
+  ),
+});
+
+export const configMap = (namespace: string, name: string, data: Record<string, string>) => ({
+  apiVersion: "v1",
+  kind: "ConfigMap",
+  metadata: { namespace, name },
+  data,
+});
+
+/** An object of one of Meshwright's own kinds. */
+export const ours = (kind: string, name: string, spec: object = {}, namespace?: string) => ({
+  apiVersion: "meshwright.dev/v1alpha1",
+  kind,
+  metadata: { name, namespace },
+  spec,
+});
+
+/** An object without what a server adds, for comparing with what `render` prints. */
+export function asRendered({ status, metadata, ...object }: AnyObject) {
+  const { name, namespace, labels, ownerReferences } = metadata;
+  const { "meshwright.dev/accepted": accepted, ...annotations } = metadata.annotations ?? {};
+  return JSON.parse(JSON.stringify({ ...object, metadata: { name, namespace, labels, annotations, ownerReferences } }));
+}
