@@ -1,6 +1,11 @@
 import { Command, CommanderError } from "commander";
 import { ApiError, ConnectionError, messageOf, UserError } from "../kube/errors.js";
+import { addCompletion } from "./completion.js";
 import { addCrds } from "./crds.js";
+import { addDiff } from "./diff.js";
+import { addExplain } from "./explain.js";
+import { addRbac } from "./rbac.js";
+import { addStatus } from "./status.js";
 import type { Product } from "./product.js";
 import { addRender } from "./render.js";
 import { addRun } from "./run.js";
@@ -33,7 +38,8 @@ export async function runCommandLine(product: Product, args: readonly string[] =
     .version(product.version)
     .showHelpAfterError("Add --help to see the usage.")
     .exitOverride();
-  for (const add of [addRun, addRender, addCrds, addSandbox]) add(program, product);
+  for (const add of [addRun, addRender, addDiff, addStatus, addExplain, addCrds, addRbac, addSandbox, addCompletion])
+    add(program, product);
   await program.parseAsync(args, { from: "user" }).catch((error: unknown) => (process.exitCode = report(error)));
   // An idle connection or a timer must not keep a finished command alive.
   await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));

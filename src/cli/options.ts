@@ -37,6 +37,9 @@ const clustersOf = ({ groups }: Product): string[] => [...new Set(groups.flatMap
 const valueOf = (command: Command, name: string): string | undefined =>
   command.getOptionValue(new Option(`--${name}`).attributeName()) as string | undefined;
 
+export const givenOnCommandLine = (command: Command, name: string): string | undefined =>
+  command.getOptionValueSource(new Option(`--${name}`).attributeName()) === "cli" ? valueOf(command, name) : undefined;
+
 function optionFor({ name, description, allowed, default: fallback }: Flag): Option {
   const option = new Option(`--${name} <value>`, description).default(fallback);
   if (!(allowed instanceof RegExp)) return allowed ? option.choices(allowed) : option;
@@ -64,6 +67,8 @@ export interface Selection {
   identity: Identity;
   groups: ControllerGroup[];
   controllers: Controller[];
+  /** The values of the flags that led to this, by name. */
+  settings: Record<string, string>;
 }
 
 /** `fallbacks` replace the defaults of flags that the user did not give. */
@@ -72,18 +77,13 @@ export function selectionOf(
   product: Product,
   fallbacks: Readonly<Record<string, string>> = {},
 ): Selection {
-  const value = (name: string): string => {
-    const given = command.getOptionValueSource(new Option(`--${name}`).attributeName()) === "cli";
-    return (given ? undefined : fallbacks[name]) ?? valueOf(command, name) ?? "";
-  };
-  const instance = value("instance");
+  const names = ["instance", "controllers", ...flagsOf(product).map(({ name }) => name)];
+  const value = (name: string): string =>
+    givenOnCommandLine(command, name) ?? fallbacks[name] ?? valueOf(command, name) ?? "";
+  const settings = Object.fromEntries(names.map((name) => [name, value(name)]));
+  const identity = { operator: product.name, instance: value("instance") };
   const groups = groupsNamed(product, value("controllers"));
-  const values = Object.fromEntries(flagsOf(product).map(({ name }) => [name, value(name)]));
-  return {
-    identity: { operator: product.name, instance },
-    groups,
-    controllers: controllersOf(groups, settingsOf(instance, values)),
-  };
+  return { identity, groups, settings, controllers: controllersOf(groups, settingsOf(identity.instance, settings)) };
 }
 
 export function addClusterOptions(command: Command, product: Product): Command {

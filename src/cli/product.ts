@@ -14,6 +14,23 @@ export interface Product {
   groups: readonly ControllerGroup[];
 }
 
+export interface OperatorDefinition {
+  /** The command's name, the field manager, and the value of `app.kubernetes.io/managed-by`. It must never change. */
+  name: string;
+  /** For `--version`. Default: 0.0.0. */
+  version?: string;
+  /** For `--help`. */
+  description?: string;
+  controllers: readonly Controller[];
+}
+
+export function productOf({ name, version = "0.0.0", description = "", controllers }: OperatorDefinition): Product {
+  if (!/^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name))
+    throw new Error(`Name the operator "${name}" as you would a namespace`);
+  const groups = controllers.map((controller) => ({ name: controller.name, controllers: () => [controller] }));
+  return { name, version, description, groups };
+}
+
 export function settingsOf(instance = "default", values: Readonly<Record<string, string | undefined>> = {}): Settings {
   return { instance, flag: (flag) => values[flag.name] ?? flag.default };
 }

@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { toJson, toYamlDocuments } from "../manifests/print.js";
 import { HIDDEN, mapSecretValues } from "../runtime/secrets.js";
-import { addPreviewOptions, missingOption, previewFiles, problemsIn, type OfflineFlags } from "./offline.js";
+import { addPreviewOptions, missingOption, previewFiles, problemsIn, type PreviewFlags } from "./preview.js";
 import { addControllerOptions, filesOption, outputOption, parseName, withExamples } from "./options.js";
 import type { Product } from "./product.js";
 import { printError, problemLine } from "./terminal.js";
 
-interface RenderFlags extends OfflineFlags {
+interface RenderFlags extends PreviewFlags {
   output: "yaml" | "json";
   showSecrets?: boolean;
   strict?: boolean;
@@ -18,7 +18,7 @@ export function addRender(program: Command, product: Product): void {
     .description("print the objects that manifests lead to, without a cluster")
     .addOption(filesOption("manifests").makeOptionMandatory())
     .addOption(outputOption("yaml", "json"))
-    .addOption(missingOption())
+    .addOption(missingOption("assume"))
     .option("--show-secrets", "print Secret values")
     .option("--strict", "exit 1 on warnings too")
     .option("--operator-namespace <name>", "where saved state is, if the inputs hold any", parseName);

@@ -31,7 +31,7 @@ export function addRun(program: Command, product: Product): void {
 
   command.action(async (flags: RunFlags) => {
     const interrupted = interruption();
-    const { identity, controllers } = selectionOf(command, product);
+    const { identity, controllers, settings } = selectionOf(command, product);
     const { home, named } = connectionsOf(command, product);
     const [{ Operator }, { createLogger }] = await Promise.all([
       import("../runtime/serve/operator.js"),
@@ -41,6 +41,7 @@ export function addRun(program: Command, product: Product): void {
     const operator = new Operator({
       identity,
       controllers,
+      settings,
       log,
       connection: home,
       clusters: named,

@@ -55,14 +55,6 @@ function summarise({ engine }: Operator): boolean {
   return reports.every(({ status }) => status.conditions[0]?.status === "True");
 }
 
-/** The operator may be idle between two of its own steps, so it must be found so several times running. */
-async function untilIdle(operator: Operator, signal: AbortSignal): Promise<void> {
-  const deadline = Date.now() + PATIENCE_MS;
-  for (let streak = 0; streak < 5 && !signal.aborted && Date.now() < deadline; await pause(100, signal)) {
-    streak = operator.idle ? streak + 1 : 0;
-  }
-}
-
 function printAccess([hub, ...members]: ControlPlane[]): void {
   print(`\nThe sandbox is running. In another terminal:\n\n  export KUBECONFIG=${hub?.kubeconfig}`);
   print(`  ${hub?.binaries.kubectl ?? "kubectl"} get namespaces\n`);
@@ -102,15 +94,10 @@ export async function runSandbox(command: Command, product: Product, flags: Sand
       identity,
       controllers,
       connection: hub.connection,
-      namespace: "default",
-      leaderElect: false,
-      orphanGraceMs: 60_000,
-      metricsAddress: "0",
-      probeAddress: "0",
       log: createLogger(flags.logLevel),
     });
     await operator.start();
-    await untilIdle(operator, signal);
+    await Promise.race([operator.untilIdle(signal), pause(PATIENCE_MS, signal)]);
     if (signal.aborted) return;
     const ready = summarise(operator);
     if (flags.once) return void (process.exitCode = ready ? 0 : 1);

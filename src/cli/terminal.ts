@@ -7,9 +7,11 @@ type Colour = "red" | "green" | "yellow" | "cyan" | "bold" | "dim";
 // eslint-disable-next-line no-control-regex -- These are what it is looking for.
 const CONTROLS = /[\u0000-\u0008\u000a-\u001f\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
 
+export const printable = (text: string): string =>
+  text.replace(CONTROLS, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
 /** One line of text that cannot move the cursor or recolour the terminal, whoever wrote it. */
-export const oneLine = (text: string): string =>
-  text.replace(/\r?\n\s*/g, " ").replace(CONTROLS, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+export const oneLine = (text: string): string => printable(text.replace(/\r?\n\s*/g, " "));
 
 export function paint(colour: Colour, text: string): string {
   const wanted = process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";

@@ -56,6 +56,8 @@ export interface ApiResource {
   readonly namespaced: boolean;
 }
 
+export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
 export const apiVersionOf = ({ group, version }: ApiResource): string => (group ? `${group}/${version}` : version);
 
 export const groupOf = (apiVersion: string): string => apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));

@@ -4,6 +4,7 @@ import { stringify } from "yaml";
 export const toYaml = (value: unknown): string =>
   stringify(value, {
     version: "1.1",
+    compat: "core",
     sortMapEntries: true,
     aliasDuplicateObjects: false,
     lineWidth: 0,

@@ -6,6 +6,8 @@ import type { Target } from "./plan/target.js";
 
 /** What the engine tells logs, metrics and `diff`. */
 export interface Observer {
+  /** `code` is the status, or `<error>`. */
+  requested?(method: string, code: string, host: string): void;
   derived?(controller: string): void;
   threw?(controller: string, error: unknown): void;
   /** A kind became unreadable or, without a problem, readable again. */

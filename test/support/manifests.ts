@@ -1,11 +1,9 @@
 import { parseAllDocuments } from "yaml";
 import { meshwright } from "../../src/cli/meshwright.js";
-import { problemsIn } from "../../src/cli/offline.js";
-import { controllersOf, groupsNamed, kindsOf, settingsOf } from "../../src/cli/product.js";
-import { loadManifests } from "../../src/manifests/load.js";
+import { previewTexts, problemsIn } from "../../src/cli/preview.js";
+import { controllersOf, groupsNamed, settingsOf } from "../../src/cli/product.js";
 import type { AnyObject, Controller } from "../../src/runtime/index.js";
 import { problemsOf, statusOf } from "../../src/runtime/report/report.js";
-import { simulate } from "../../src/runtime/simulate/simulate.js";
 
 /** YAML text, objects, or lists of either. */
 export type Input = string | object | Input[];
@@ -37,18 +35,10 @@ export function chosenControllers({ controllers, instance, flags }: Choice) {
 export async function render(input: Input, options: Choice & { now?: number; assume?: boolean; fetch?: boolean } = {}) {
   const controllers = chosenControllers(options);
   const file = { name: "input.json", text: JSON.stringify(objectsIn(input)), named: true };
-  const manifests = loadManifests([file], { kinds: kindsOf(controllers), defaultNamespace: "default" });
   const now = options.now ?? Date.now();
-  const simulation = await simulate({
-    identity: { operator: "meshwright", instance: options.instance ?? "default" },
-    controllers,
-    objects: manifests.objects,
-    resources: manifests.resources,
-    stateNamespace: "default",
-    now,
-    fetchUrls: options.fetch ?? false,
-    assumeMissing: () => options.assume ?? false,
-  });
+  const identity = { operator: "meshwright", instance: options.instance ?? "default" };
+  const flags = { now, fetch: options.fetch, missing: options.assume ? "assume" : "error" } as const;
+  const { simulation, manifests } = await previewTexts([file], { identity, controllers }, flags);
   const problems = problemsIn({ simulation, manifests });
   return {
     simulation,

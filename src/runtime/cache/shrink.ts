@@ -1,8 +1,6 @@
-import { isRecord, type AnyObject, type KubeObject } from "../../kube/objects.js";
+import { isRecord, LAST_APPLIED, type AnyObject, type KubeObject } from "../../kube/objects.js";
 import type { Kind } from "../api/kind.js";
 import { equal } from "../values.js";
-
-const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 const faults = new WeakMap<KubeObject, string>();
 const otherWriters = new WeakMap<KubeObject, string>();
@@ -13,10 +11,11 @@ export const faultOf = (object: KubeObject): string | undefined => faults.get(ob
 /** The field manager other than ours that wrote a cached object last. */
 export const otherWriterOf = (object: KubeObject): string | undefined => otherWriters.get(object);
 
-function copyPath(from: unknown, to: Record<string, unknown>, [step, ...rest]: string[]): void {
-  if (!isRecord(from) || step === undefined || from[step] === undefined) return;
-  if (rest.length === 0) to[step] = from[step];
-  else copyPath(from[step], (to[step] ??= {}) as Record<string, unknown>, rest);
+function copyPath(from: AnyObject, to: Record<string, unknown>, path: string[]): void {
+  const value = path.reduce<unknown>((parent, step) => (isRecord(parent) ? parent[step] : undefined), from);
+  const last = path.pop();
+  if (value === undefined || last === undefined) return;
+  path.reduce((parent, step) => (parent[step] ??= {}) as typeof to, to)[last] = value;
 }
 
 function sectionsOf(kind: Kind, object: AnyObject): object {

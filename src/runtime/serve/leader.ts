@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { pause } from "../../kube/backoff.js";
 import { pathOf, type Client } from "../../kube/client.js";
 import { hasCode } from "../../kube/errors.js";
-import type { AnyObject, ApiResource, ObjectName } from "../../kube/objects.js";
+import type { AnyObject, ApiResource, Metadata, ObjectName } from "../../kube/objects.js";
 import { MANAGED_BY, type Identity } from "../plan/mark.js";
 
 export const LEASES: ApiResource = {
@@ -34,14 +34,16 @@ export const leaseName = ({ operator, instance }: Identity): string =>
 /** The server insists on six fractional digits. */
 const microTime = (): string => new Date().toISOString().replace("Z", "000Z");
 
-/** Who holds the Lease, going by its own clock. Good enough for a check at start-up, but not for an election. */
-export async function leaseHolder(client: Client, name: ObjectName, signal?: AbortSignal): Promise<string | undefined> {
-  const lease: Lease | undefined = await client.get(LEASES, name, { signal });
+/** Who holds a Lease, going by the holder's clock. Good enough for a check, but not for an election. */
+export function currentHolder(lease: Lease | undefined): string | undefined {
   const { holderIdentity, renewTime = "", leaseDurationSeconds = 0 } = lease?.spec ?? {};
   return holderIdentity && Date.parse(renewTime) + leaseDurationSeconds * 1000 > Date.now()
     ? holderIdentity
     : undefined;
 }
+
+/** On the Lease: the leader's flags, for commands that preview what it would do. */
+export const SETTINGS = "meshwright.dev/settings";
 
 export interface LeaderEvents {
   changed(isLeader: boolean): void;
@@ -61,6 +63,7 @@ export class LeaderElector {
     private readonly client: Client,
     private readonly identity: Identity,
     namespace: string,
+    private readonly settings: Readonly<Record<string, string>>,
     private readonly events: LeaderEvents,
   ) {
     this.name = { namespace, name: leaseName(identity) };
@@ -117,7 +120,7 @@ export class LeaderElector {
     if (!lease) {
       // A deleted Lease may still have a holder who thinks that it leads.
       if (!this.renewedAt && !expired) return;
-      const metadata = { ...this.name, labels: { [MANAGED_BY]: this.identity.operator } };
+      const metadata = this.described(this.name);
       const spec = { ...renewal, acquireTime: renewal.renewTime, leaseTransitions: 0 };
       await this.client.create(
         LEASES,
@@ -137,8 +140,13 @@ export class LeaderElector {
     this.renewedAt = startedAt;
   }
 
+  private described(metadata: Metadata): Metadata {
+    const labels = { ...metadata.labels, [MANAGED_BY]: this.identity.operator };
+    return { ...metadata, labels, annotations: { ...metadata.annotations, [SETTINGS]: JSON.stringify(this.settings) } };
+  }
+
   private async put(lease: Lease, change: LeaseSpec, signal: AbortSignal): Promise<void> {
-    const body = { ...lease, spec: { ...lease.spec, ...change } };
+    const body = { ...lease, metadata: this.described(lease.metadata), spec: { ...lease.spec, ...change } };
     await this.client.call("PUT", pathOf(LEASES, this.name), { body, signal, timeoutMs: 2 * RETRY_MS });
   }
 }

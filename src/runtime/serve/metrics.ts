@@ -5,6 +5,7 @@ import type { Engine } from "../engine.js";
 import type { Observer } from "../observer.js";
 import { WORKERS } from "../plan/lanes.js";
 import { blocksReadiness, problemsOf } from "../report/report.js";
+import { readinessFaults } from "./health.js";
 
 export interface MetricSources {
   engine(): Engine;
@@ -21,7 +22,6 @@ type ControllerLabels = { controller: string; name?: string };
 export class Metrics {
   readonly registry = new Registry();
   readonly observer: Observer;
-  private readonly requests: Counter;
 
   constructor(operator: string, controllers: readonly Controller[], sources: MetricSources) {
     const registers = [this.registry];
@@ -85,7 +85,7 @@ export class Metrics {
     const longest = (runner: Runner): number => Math.max(0, ...ages(runner, "active"));
     gauge("workqueue_longest_running_processor_seconds", "Age of the oldest step under way.", longest, queue);
 
-    this.requests = new Counter({
+    const requests = new Counter({
       name: "rest_client_requests_total",
       help: "Requests to API servers.",
       labelNames: ["code", "method", "host"],
@@ -99,6 +99,12 @@ export class Metrics {
       collect: () => leader.set({ name: sources.lease }, Number(sources.isLeader())),
     });
 
+    const faults: Gauge = new Gauge({
+      name: `${prefix}_readiness_faults`,
+      help: "Watches that are down, forbidden or not loaded.",
+      registers,
+      collect: () => faults.set(readinessFaults(sources.engine()).length),
+    });
     const derivations = counter(`${prefix}_derivations_total`, "Derivations run.");
     const writes = counter(`${prefix}_writes_total`, "Objects written or deleted.");
     const repairs = counter(`${prefix}_drift_repairs_total`, "Objects restored after someone else changed them.");
@@ -121,6 +127,7 @@ export class Metrics {
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
 
     this.observer = {
+      requested: (method, code, host) => requests.inc({ code, method, host }),
       derived: derivations,
       threw: panics,
       dequeued: waitTime,
@@ -140,10 +147,6 @@ export class Metrics {
         if (purpose === "repair") repairs(controller);
       },
     };
-  }
-
-  countRequest(method: string, code: string, host: string): void {
-    this.requests.inc({ code, method, host });
   }
 }
 

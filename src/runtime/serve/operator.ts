@@ -15,7 +15,7 @@ import { EventRecorder } from "../report/events.js";
 import { StatusWriter } from "../report/status-writer.js";
 import { probe, serve, type Route } from "./endpoints.js";
 import { livenessFaults, readinessFaults } from "./health.js";
-import { LeaderElector, leaseHolder, leaseName } from "./leader.js";
+import { currentHolder, LeaderElector, leaseName, LEASES } from "./leader.js";
 import { loggingObserver, type Logger } from "./logging.js";
 import { Metrics } from "./metrics.js";
 
@@ -25,24 +25,29 @@ export interface OperatorOptions {
   connection: Connection;
   /** Clusters named with `@`. One that is not here is the operator's own. */
   clusters?: Readonly<Record<string, Connection>>;
-  /** Holds the Lease and saved state. */
-  namespace: string;
-  leaderElect: boolean;
-  orphanGraceMs: number;
-  /** `0` turns either off. */
-  metricsAddress: string;
-  probeAddress: string;
+  /** Holds the Lease and saved state. Default: `default`. */
+  namespace?: string;
+  leaderElect?: boolean;
+  /** The flags that decide what is derived, to be published on the Lease. */
+  settings?: Readonly<Record<string, string>>;
+  orphanGraceMs?: number;
+  /** Default: `0`, which turns either off. */
+  metricsAddress?: string;
+  probeAddress?: string;
   log: Logger;
   pingMs?: number;
   observer?: Observer;
 }
 
 const DRAIN_MS = 5000;
+const DEFAULTS = { namespace: "default", orphanGraceMs: 60_000, metricsAddress: "0", probeAddress: "0" };
 
 /** The engine on a real cluster, with status, Events, leader election, probes and metrics around it. */
 export class Operator {
   readonly engine: Engine;
   readonly ports: { metrics?: number; probes?: number } = {};
+  private readonly options: OperatorOptions & typeof DEFAULTS;
+  private readonly observer: Observer;
   private readonly running = new AbortController();
   private readonly clients: Client[] = [];
   private readonly servers: Server[] = [];
@@ -53,7 +58,8 @@ export class Operator {
   private electing?: Promise<void>;
   private cleared = false;
 
-  constructor(private readonly options: OperatorOptions) {
+  constructor(given: OperatorOptions) {
+    const options = (this.options = { ...DEFAULTS, ...given });
     const { identity, controllers, log } = options;
     const { signal } = this.running;
     setMaxListeners(0, signal);
@@ -61,6 +67,7 @@ export class Operator {
       const sources = { engine: () => this.engine, isLeader: () => this.mayWrite(), lease: leaseName(identity) };
       this.metrics = new Metrics(identity.operator, controllers, sources);
     }
+    this.observer = combineObservers(loggingObserver(log), this.metrics?.observer ?? {}, options.observer ?? {});
     const guard = (): void => {
       if (!this.mayWrite()) throw new Error("this replica is not the leader");
     };
@@ -90,12 +97,12 @@ export class Operator {
       stateNamespace: options.namespace,
       orphanGraceMs: options.orphanGraceMs,
       urls: "poll",
-      observer: combineObservers(loggingObserver(log), this.metrics?.observer ?? {}, options.observer ?? {}),
+      observer: this.observer,
       mayWrite: () => this.mayWrite(),
       reportChanged: (parent) => this.statuses.schedule(parent),
     });
     if (options.leaderElect) {
-      this.elector = new LeaderElector(this.client, identity, options.namespace, {
+      this.elector = new LeaderElector(this.client, identity, options.namespace, options.settings ?? {}, {
         changed: (isLeader) => {
           log.info(isLeader ? "Leading" : "Lost the Lease; standing by");
           this.resume();
@@ -158,6 +165,11 @@ export class Operator {
     return !loading && !working && !waiting && this.statuses.idle;
   }
 
+  /** A change may be on its way to us between two steps, so the operator must be found idle several times running. */
+  async untilIdle(signal?: AbortSignal): Promise<void> {
+    for (let streak = 0; streak < 5 && !signal?.aborted; await pause(100, signal)) streak = this.idle ? streak + 1 : 0;
+  }
+
   private mayWrite(): boolean {
     return this.cleared && !this.running.signal.aborted && (this.elector?.isLeader ?? true);
   }
@@ -170,7 +182,7 @@ export class Operator {
   private connect(connection: Connection): Client {
     const { identity, pingMs } = this.options;
     const onResponse = (method: string, code: string, host: string): void =>
-      this.metrics?.countRequest(method, code, host);
+      this.observer.requested?.(method, code, host);
     return new Client(connection, { userAgent: identity.operator, pingMs, onResponse });
   }
 
@@ -186,7 +198,7 @@ export class Operator {
     const name = leaseName(identity);
     for (let failures = 1; !signal.aborted; failures++) {
       try {
-        const holder = await leaseHolder(this.client, { namespace, name }, signal);
+        const holder = currentHolder(await this.client.get(LEASES, { namespace, name }, { signal }));
         if (!holder) return;
         throw new UserError(
           `Another replica (${holder}) holds the Lease ${namespace}/${name}. Stop it, or pass --leader-elect to stand by.`,

@@ -1,7 +1,7 @@
 import { Client } from "../../kube/client.js";
 import type { DiscoveredResource } from "../../kube/discovery.js";
 import { inlineConnection } from "../../kube/kubeconfig.js";
-import { compareText, type AnyObject } from "../../kube/objects.js";
+import { compareText, type AnyObject, type ApiResource, type ObjectName } from "../../kube/objects.js";
 import type { Controller } from "../api/controller.js";
 import { Namespace } from "../api/core-kinds.js";
 import { refTo, type Problem, type Ref } from "../api/problem.js";
@@ -12,6 +12,7 @@ import type { Observer } from "../observer.js";
 import { BOOKKEEPING } from "../plan/claim.js";
 import type { Purpose } from "../plan/decide.js";
 import type { Identity } from "../plan/mark.js";
+import { problemsOf } from "../report/report.js";
 import { equal } from "../values.js";
 import { MemoryCluster } from "./memory-cluster.js";
 
@@ -50,6 +51,9 @@ export interface Simulation {
   changes: Change[];
   /** What was taken on trust. */
   assumptions: Problem[];
+  /** Reads that failed, a missing CRD aside. */
+  failedReads: Problem[];
+  exists(resource: ApiResource, name: ObjectName): Promise<boolean>;
 }
 
 /** No object needs more, unless a controller's wishes change with their own fulfilment. */
@@ -149,10 +153,18 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
     },
   });
 
+  const failedReads = new Map<string, Problem>();
   try {
     for (engine.settle(); work.size > 0; engine.settle()) {
       await new Promise<void>((resolve) => (workEnded = resolve));
       await new Promise(setImmediate);
+    }
+    for (const { kind, unknown, absent } of engine.world.cache.followers()) {
+      const declared = engine.runners.some(({ declaredKinds }) => declaredKinds.has(kind.type));
+      if (declared && unknown?.problem && !absent) failedReads.set(unknown.problem.message, unknown.problem);
+    }
+    for (const problem of engine.runners.flatMap(({ parents }) => [...parents.values()].flatMap(problemsOf))) {
+      if (/^(Forbidden|ReadFailed)$/.test(problem.reason)) failedReads.set(problem.message, problem);
     }
   } finally {
     engine.stop();
@@ -166,6 +178,8 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
   });
   return {
     engine,
+    failedReads: [...failedReads.values()],
+    exists: async (resource, name) => !(await home.isGone(resource, name)),
     parents: engine.runners.flatMap(({ parents }) =>
       [...parents].sort(([a], [b]) => compareText(a, b)).map(([, p]) => p),
     ),

@@ -1,13 +1,13 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { readInputs } from "../manifests/files.js";
+import { readInputs, type InputFile } from "../manifests/files.js";
 import { loadManifests, type LocatedProblem, type Manifests } from "../manifests/load.js";
 import { describeRef, refTo } from "../runtime/api/problem.js";
 import { problemsOf } from "../runtime/report/report.js";
 import { simulate, type Simulation } from "../runtime/simulate/simulate.js";
-import { parseName, selectionOf } from "./options.js";
+import { parseName, selectionOf, type Selection } from "./options.js";
 import { kindsOf, type Product } from "./product.js";
 
-export interface OfflineFlags {
+export interface PreviewFlags {
   filename?: string[];
   namespace?: string;
   now?: number;
@@ -34,15 +34,17 @@ export const addPreviewOptions = (command: Command, namespaceHelp: string): Comm
     .option("--now <time>", "fix the clock, as in 2030-01-31T12:00:00Z", parseTime)
     .option("--fetch", "contact the URLs that the inputs name");
 
-export const missingOption = (): Option =>
+export const missingOption = (byDefault: "assume" | "error"): Option =>
   new Option("--missing <mode>", "what an absent Secret, ConfigMap or URL is: assumed valid, or an error")
     .choices(["assume", "error"])
-    .default("assume");
+    .default(byDefault);
 
-/** Derives from files alone. */
-export async function previewFiles(command: Command, product: Product, flags: OfflineFlags): Promise<Preview> {
-  const { identity, controllers } = selectionOf(command, product);
-  const files = await readInputs(flags.filename ?? []);
+/** Derives from texts alone. */
+export async function previewTexts(
+  files: readonly InputFile[],
+  { identity, controllers }: Pick<Selection, "identity" | "controllers">,
+  flags: PreviewFlags,
+): Promise<Preview> {
   const manifests = loadManifests(files, {
     kinds: kindsOf(controllers),
     defaultNamespace: flags.namespace ?? "default",
@@ -58,6 +60,11 @@ export async function previewFiles(command: Command, product: Product, flags: Of
     assumeMissing: () => flags.missing !== "error",
   });
   return { simulation, manifests };
+}
+
+export async function previewFiles(command: Command, product: Product, flags: PreviewFlags): Promise<Preview> {
+  const selection = selectionOf(command, product);
+  return previewTexts(await readInputs(flags.filename ?? []), selection, flags);
 }
 
 /** Every problem of a preview, placed at its object's file and line, or else at its parent's. */

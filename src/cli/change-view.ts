@@ -1,0 +1,84 @@
+import { structuredPatch } from "diff";
+import type { AnyObject } from "../kube/objects.js";
+import { toYaml } from "../manifests/print.js";
+import { describeRef } from "../runtime/api/problem.js";
+import { ACCEPTED, MARK } from "../runtime/plan/mark.js";
+import { HIDDEN, mapSecretValues } from "../runtime/secrets.js";
+import type { Change } from "../runtime/simulate/simulate.js";
+import { ensure, equal } from "../runtime/values.js";
+import { paint, printable } from "./terminal.js";
+
+export type Action = "create" | "update" | "adopt" | "delete";
+
+export function actionOf({ before, after, purpose }: Change): Action {
+  if (!before || !after) return before ? "delete" : "create";
+  return purpose === "adopt" ? "adopt" : "update";
+}
+
+function withoutNoise(object: AnyObject | undefined, hiddenAnnotations: string[]): AnyObject | undefined {
+  if (!object) return undefined;
+  const { name, namespace, labels = {}, annotations = {}, ownerReferences } = object.metadata;
+  const notes = Object.entries(annotations).filter(([key]) => !hiddenAnnotations.includes(key));
+  const metadata = {
+    name,
+    namespace,
+    labels: Object.keys(labels).length > 0 ? labels : undefined,
+    annotations: notes.length > 0 ? Object.fromEntries(notes) : undefined,
+    ownerReferences,
+  };
+  return JSON.parse(JSON.stringify({ ...object, metadata, status: undefined })) as AnyObject;
+}
+
+/** Both sides of a change without what the server adds, and with Secret values hidden but their changes visible. */
+export function sidesOf(change: Change): { before?: AnyObject; after?: AnyObject } {
+  const sides = (hidden: string[]): (AnyObject | undefined)[] =>
+    [change.before, change.after].map((o) => withoutNoise(o, hidden));
+  const plain = sides([MARK, ACCEPTED]);
+  const [before, after] = equal(plain[0], plain[1]) ? sides([ACCEPTED]) : plain;
+  const former = new Set<string>();
+  const hiddenBefore = mapSecretValues(before, (value, key) => former.add(`${key}=${value}`) && HIDDEN);
+  const hide = (value: string, key: string): string =>
+    !before || former.has(`${key}=${value}`) ? HIDDEN : "<hidden, changed>";
+  return { before: hiddenBefore, after: mapSecretValues(after, hide) };
+}
+
+function hunksOf(before: AnyObject | undefined, after: AnyObject | undefined): string[] {
+  const [from, to] = [before ? toYaml(before) : "", after ? toYaml(after) : ""];
+  return structuredPatch("", "", from, to, "", "", { context: 3 }).hunks.flatMap((hunk) => {
+    const range = (start: number, length: number): string => `${length === 0 ? start - 1 : start},${length}`;
+    return [`@@ -${range(hunk.oldStart, hunk.oldLines)} +${range(hunk.newStart, hunk.newLines)} @@`, ...hunk.lines];
+  });
+}
+
+const COLOURS = { "+": "green", "-": "red", "@": "cyan" } as const;
+const more = (number: number, noun: string): string =>
+  `${number.toLocaleString("en")} more ${noun}${number === 1 ? "" : "s"}`;
+
+/** Unified diffs. Changes that differ only in their namespace or cluster are shown once. */
+export function unifiedDiff(changes: readonly Change[]): string[] {
+  const groups = new Map<string, Change[]>();
+  for (const change of changes) {
+    const placeless = Object.values(sidesOf(change)).map(
+      (o) => o && { ...o, metadata: { ...o.metadata, namespace: undefined } },
+    );
+    ensure(groups, JSON.stringify([actionOf(change), placeless]), () => []).push(change);
+  }
+  return [...groups.values()].flatMap(([first, ...same]) => {
+    if (!first) return [];
+    const { before, after } = sidesOf(first);
+    const name = describeRef(first.ref);
+    const place = same.some(({ ref }) => ref.cluster !== first.ref.cluster) ? "place" : "namespace";
+    const unit = same.every(({ ref }) => ref.namespace === first.ref.namespace) ? "cluster" : place;
+    const header = [
+      `${actionOf(first)} ${name}`,
+      `--- ${before ? `${name} (now)` : "/dev/null"}`,
+      `+++ ${after ? `${name} (wanted)` : "/dev/null"}`,
+    ];
+    const body = hunksOf(before, after).map((line) => {
+      const colour = COLOURS[line[0] as keyof typeof COLOURS] as (typeof COLOURS)["+"] | undefined;
+      return colour ? paint(colour, printable(line)) : printable(line);
+    });
+    const fold = same.length > 0 ? [paint("yellow", `the same in ${more(same.length, unit)}`)] : [];
+    return [...header.map((line) => paint("bold", printable(line))), ...body, ...fold, ""];
+  });
+}

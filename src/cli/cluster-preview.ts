@@ -1,0 +1,87 @@
+import type { Command } from "commander";
+import { Client } from "../kube/client.js";
+import { Discoverer } from "../kube/discovery.js";
+import { hasCode } from "../kube/errors.js";
+import { podNamespace } from "../kube/kubeconfig.js";
+import { groupOf, qualifiedPlural, type AnyObject } from "../kube/objects.js";
+import { readInputs } from "../manifests/files.js";
+import { loadManifests } from "../manifests/load.js";
+import { ResourceCatalog, resourceDefinedBy } from "../manifests/resources.js";
+import { describeRef, type Problem } from "../runtime/api/problem.js";
+import { findInstallation, type Installation } from "../runtime/serve/installation.js";
+import { predictUserApply } from "../runtime/simulate/predict-apply.js";
+import { simulate } from "../runtime/simulate/simulate.js";
+import { connectionsOf, givenOnCommandLine, selectionOf } from "./options.js";
+import type { Preview, PreviewFlags } from "./preview.js";
+import { crdsOf, kindsOf, type Product } from "./product.js";
+import { count, withProgress } from "./terminal.js";
+
+export interface ClusterPreview extends Preview {
+  /** The operator that is installed, if its Lease was found. */
+  installation?: Installation;
+  contextNamespace: string;
+  /** Reads that failed, so that the preview is not the whole truth. */
+  blindSpots: Problem[];
+}
+
+const CONCURRENT_READS = 16;
+
+/** Each manifest as it would be stored if it were applied now. */
+async function asApplied(client: Client, catalog: ResourceCatalog, waiting: AnyObject[]): Promise<AnyObject[]> {
+  const applied: AnyObject[] = [];
+  const work = async (): Promise<void> => {
+    for (let object; (object = waiting.pop());) {
+      const stored = await client.get(catalog.resolve(object.apiVersion, object.kind), object.metadata);
+      applied.push(predictUserApply(stored, object));
+    }
+  };
+  await Promise.all(Array.from({ length: CONCURRENT_READS }, work));
+  return applied;
+}
+
+/** Derives from a cluster, with any files laid over it. It only reads. */
+export async function previewCluster(command: Command, product: Product, flags: PreviewFlags): Promise<ClusterPreview> {
+  const files = await readInputs(flags.filename ?? []);
+  const { home, named } = connectionsOf(command, product);
+  let requests = 0;
+  const options = { userAgent: product.name, onResponse: () => requests++ };
+  const client = new Client(home, options);
+  const others = Object.entries(named).map(([name, to]) => [name, new Client(to, options)] as const);
+
+  async function load(): Promise<ClusterPreview> {
+    const { resources: served } = await new Discoverer(client).discover();
+    const wanted = { instance: givenOnCommandLine(command, "instance"), namespace: flags.operatorNamespace };
+    const installation = await findInstallation(client, product.name, wanted).catch((error: unknown) => {
+      if (!hasCode(error, 403)) throw error;
+      return undefined;
+    });
+    const { identity, groups, controllers } = selectionOf(command, product, installation?.settings);
+    const kinds = kindsOf(controllers);
+    const contextNamespace = flags.namespace ?? home.namespace ?? "default";
+    const manifests = loadManifests(files, { kinds, served, defaultNamespace: contextNamespace });
+    const matters = (object: AnyObject): boolean =>
+      controllers.some(({ readsAnyKind }) => readsAnyKind) ||
+      kinds.some(({ group, kind }) => kind === object.kind && group === groupOf(object.apiVersion));
+    const catalog = new ResourceCatalog(manifests.resources);
+    const objects = await asApplied(client, catalog, manifests.objects.filter(matters));
+
+    // Files may come before the CRDs that they need, ours above all.
+    const inFiles = objects.map(({ apiVersion, kind }) => catalog.resolve(apiVersion, kind));
+    const ourTypes =
+      files.length > 0 ? [...crdsOf(groups), ...manifests.objects].flatMap((crd) => resourceDefinedBy(crd) ?? []) : [];
+    const encrypted = new Set(manifests.encrypted.map(describeRef));
+    const simulation = await simulate({
+      identity,
+      controllers,
+      objects,
+      clusters: new Map([["", client], ...others]),
+      resources: [...new Map([...ourTypes, ...inFiles].map((type) => [qualifiedPlural(type), type])).values()],
+      stateNamespace: flags.operatorNamespace ?? installation?.namespace ?? podNamespace() ?? "default",
+      now: flags.now ?? Date.now(),
+      fetchUrls: flags.fetch ?? false,
+      assumeMissing: (input) => flags.missing === "assume" || input.startsWith("URL ") || encrypted.has(input),
+    });
+    return { simulation, manifests, installation, contextNamespace, blindSpots: simulation.failedReads };
+  }
+  return withProgress(() => `Reading the cluster (${count(requests, "request")})`, load());
+}

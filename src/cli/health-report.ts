@@ -1,0 +1,125 @@
+import { isRecord, type AnyObject } from "../kube/objects.js";
+import { describeRef, problemText, refTo, type Ref } from "../runtime/api/problem.js";
+import type { StandardStatus } from "../runtime/api/status.js";
+import type { Parent } from "../runtime/derive/parent.js";
+import { blocksReadiness, problemsOf, statusOf } from "../runtime/report/report.js";
+import { ensure } from "../runtime/values.js";
+import type { ClusterPreview } from "./cluster-preview.js";
+import { count } from "./terminal.js";
+
+type Finding = StandardStatus["problems"][number];
+
+export interface ParentHealth extends Ref {
+  controller: string;
+  ready: boolean;
+  objects: { desired: number; outOfStep: number };
+  counts: Record<string, number>;
+  notes: string[];
+  problems: Finding[];
+}
+
+export interface HealthReport {
+  healthy: boolean;
+  operator?: { namespace: string; leader?: string };
+  /** Controllers whose parents' CRD is not installed. */
+  notInstalled: string[];
+  parents: ParentHealth[];
+  /** What concerns no single parent. */
+  problems: Finding[];
+}
+
+const outOfStep = (total: number, object: string): Finding => ({
+  severity: "Error",
+  reason: "OutOfStep",
+  object,
+  message: `${count(total, "object")} should be written or deleted. See "diff", and check that the operator is running.`,
+});
+
+/** What the operator reported and a preview cannot see: refused writes, fights, and URLs that fail. */
+function storedFindings({ object }: Parent): { findings: Finding[]; ready: boolean } {
+  const { status } = object as AnyObject;
+  const stored = (
+    isRecord(status) && status.observedGeneration === object.metadata.generation ? status : {}
+  ) as Partial<StandardStatus>;
+  const ready = stored.conditions?.find(({ type }) => type === "Ready");
+  const failing = ready?.status === "False" && ready.reason !== "Progressing";
+  const fromCondition: Finding[] = failing ? [{ severity: "Error", ...ready, object: describeRef(refTo(object)) }] : [];
+  return {
+    findings:
+      stored.problems ??
+      fromCondition.map(({ severity, reason, object, message }) => ({ severity, reason, object, message })),
+    ready: !failing,
+  };
+}
+
+function healthOf(parent: Parent, changes: number, now: number): ParentHealth {
+  const ref = refTo(parent.object);
+  const derived = problemsOf(parent);
+  const problems: Finding[] = derived.map((problem) => ({
+    severity: problem.severity,
+    reason: problem.reason,
+    object: describeRef(problem.object ?? ref),
+    message: problemText(problem),
+  }));
+  const stored = storedFindings(parent);
+  const seen = new Set(problems.map(({ reason }) => reason));
+  problems.push(...stored.findings.filter(({ reason }) => !seen.has(reason)));
+  const waits = [...parent.tally.waits.keys()];
+  for (const message of waits)
+    problems.push({ severity: "Warning", reason: "Progressing", object: describeRef(ref), message });
+  if (changes > 0) problems.push(outOfStep(changes, describeRef(ref)));
+  const { counts = Object.fromEntries(parent.tally.counts) } = statusOf(
+    parent,
+    derived,
+    now,
+  ) as Partial<StandardStatus>;
+  return {
+    ...ref,
+    controller: parent.controller,
+    ready: changes + waits.length === 0 && stored.ready && !derived.some(blocksReadiness),
+    objects: { desired: parent.tally.desired, outOfStep: changes },
+    counts,
+    notes: [...new Set(parent.units.flatMap(({ result }) => result?.notes ?? []))],
+    problems,
+  };
+}
+
+/** Judges the cluster afresh, so that the answer is true whether or not the operator is running. */
+export function healthReport(
+  { simulation, installation, blindSpots }: ClusterPreview,
+  now: number,
+  namespace?: string,
+): HealthReport {
+  const changes = new Map<Parent | undefined, unknown[]>();
+  for (const change of simulation.changes) ensure(changes, change.parent, () => []).push(change);
+  const parents = simulation.parents
+    .filter(({ object }) => !namespace || (object.metadata.namespace ?? namespace) === namespace)
+    .map((parent) => healthOf(parent, changes.get(parent)?.length ?? 0, now));
+
+  const problems = blindSpots.map((p): Finding => ({
+    severity: "Error",
+    reason: p.reason,
+    object: "",
+    message: problemText(p),
+  }));
+  const orphans = changes.get(undefined)?.length;
+  if (orphans) problems.push(outOfStep(orphans, "Outputs of deleted parents"));
+  if (installation && !installation.leader) {
+    const message = "No replica holds the Lease, so nothing is being repaired. Look at the operator's pods.";
+    problems.push({ severity: "Error", reason: "NoLeader", object: `Lease in ${installation.namespace}`, message });
+  }
+  const { runners } = simulation.engine;
+  const notInstalled = runners.filter(({ feed }) => feed.absent).map(({ name }) => name);
+  if (notInstalled.length === runners.length) {
+    const message = 'None of the CRDs is installed. Apply the output of "crds", or check the context.';
+    problems.push({ severity: "Error", reason: "CRDMissing", object: "", message });
+  }
+  const operator = installation && { namespace: installation.namespace, leader: installation.leader };
+  return {
+    healthy: problems.length === 0 && parents.every(({ ready }) => ready),
+    operator,
+    notInstalled,
+    parents,
+    problems,
+  };
+}

@@ -1,0 +1,101 @@
+import type { Command } from "commander";
+import { nameKey } from "../kube/objects.js";
+import { toJson } from "../manifests/print.js";
+import { previewCluster } from "./cluster-preview.js";
+import { healthReport, type HealthReport, type ParentHealth } from "./health-report.js";
+import { addClusterOptions, addControllerOptions, outputOption, withExamples } from "./options.js";
+import { addPreviewOptions, type PreviewFlags } from "./preview.js";
+import type { Product } from "./product.js";
+import { count, oneLine, paint, print, table } from "./terminal.js";
+
+/** What fits on a screen. `--all` and `-o json` have no limits. */
+const LIMITS = { parentsPerKind: 10, linesPerParent: 5 };
+const UNITS = [
+  ["y", 31_536_000],
+  ["d", 86_400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+] as const;
+
+/** Adds "in 29d" or "5m ago" to each time in a text. */
+export function withAges(text: string, now: number): string {
+  return text.replace(/\d{4}-\d\d-\d\dT[\d:]{8}Z/g, (time) => {
+    const seconds = (Date.parse(time) - now) / 1000;
+    const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= 2 * size) ?? ["s", 1];
+    const span = `${Math.floor(Math.abs(seconds) / size)}${unit}`;
+    return `${time} (${seconds > 0 ? `in ${span}` : `${span} ago`})`;
+  });
+}
+
+function findingLine({ severity, reason, object, message }: HealthReport["problems"][number], subject = ""): string {
+  const about = object && object !== subject && !message.includes(object) ? `${object}: ` : "";
+  return `${paint(severity === "Error" ? "red" : "yellow", `${severity.toLowerCase()} ${oneLine(reason)}`)}: ${oneLine(about + message)}`;
+}
+
+function clipped(lines: string[], limit: number): string[] {
+  return lines.length <= limit ? lines : [...lines.slice(0, limit), `and ${lines.length - limit} more (see --all)`];
+}
+
+function screen(report: HealthReport, now: number, all: boolean): string[] {
+  const [parentLimit, lineLimit] = all ? [Infinity, Infinity] : [LIMITS.parentsPerKind, LIMITS.linesPerParent];
+  const kinds = [...new Set(report.parents.map(({ kind }) => kind))];
+  const urgency = ({ ready, problems }: ParentHealth): number => Number(!ready) * 2 + Number(problems.length > 0);
+  const shown = kinds.flatMap((kind) =>
+    report.parents
+      .filter((parent) => parent.kind === kind)
+      .sort((a, b) => urgency(b) - urgency(a))
+      .slice(0, parentLimit),
+  );
+  const cells = shown.map((parent) => {
+    const { desired, outOfStep } = parent.objects;
+    const counts = Object.entries(parent.counts).map(([name, total]) => `${name}=${total}`);
+    const objects = outOfStep > 0 ? `${desired} (${outOfStep} out of step)` : String(desired);
+    return [parent.kind, nameKey(parent), parent.ready ? "yes" : "NO", objects, counts.join(" ")];
+  });
+  const [header = "", ...rows] = table([["KIND", "NAME", "READY", "OBJECTS", "COUNTS"], ...cells]);
+  const body = shown.flatMap((parent, index) => {
+    const notes = clipped(
+      parent.notes.map((note) => oneLine(withAges(note, now))),
+      lineLimit,
+    );
+    const problems = clipped(
+      parent.problems.map((p) => findingLine(p, `${parent.kind} ${nameKey(parent)}`)),
+      lineLimit,
+    );
+    return [rows[index] ?? "", ...[...notes, ...problems].map((line) => `    ${line}`)];
+  });
+  const failing = report.parents.filter(({ ready }) => !ready).length;
+  const { operator, notInstalled } = report;
+  return [
+    ...(shown.length > 0 ? [paint("bold", header), ...body, ""] : []),
+    ...(shown.length < report.parents.length
+      ? [`${report.parents.length - shown.length} more not shown (see --all)`]
+      : []),
+    ...report.problems.map((problem) => findingLine(problem)),
+    ...(notInstalled.length > 0 ? [`Without their CRD: ${notInstalled.join(", ")}`] : []),
+    ...(operator?.leader ? [oneLine(`Leader: ${operator.leader} in ${operator.namespace}`)] : []),
+    `${paint(report.healthy ? "green" : "red", report.healthy ? "Healthy" : "Unhealthy")}: ${count(report.parents.length, "parent")}, ${failing} not ready`,
+  ];
+}
+
+export function addStatus(program: Command, product: Product): void {
+  const command = program
+    .command("status")
+    .description("show what is unhealthy, and what to do about it; writes nothing")
+    .addOption(outputOption("text", "json"))
+    .option("-A, --all", "list everything, however long");
+  addPreviewOptions(command, "show namespaced parents of this namespace only");
+  addControllerOptions(addClusterOptions(command, product), product, product.groups);
+  withExamples(command, `${product.name} status`, `${product.name} status -n shop -o json`);
+  command.addHelpText("after", "\nExit: 0 healthy, 1 unhealthy, 2 an error.");
+
+  command.action(async (flags: PreviewFlags & { output: "text" | "json"; all?: boolean }) => {
+    const now = flags.now ?? Date.now();
+    const preview = await previewCluster(command, product, { ...flags, now });
+    const report = healthReport(preview, now, flags.namespace);
+    process.exitCode = preview.blindSpots.length > 0 ? 2 : report.healthy ? 0 : 1;
+    if (flags.output === "json") process.stdout.write(toJson(report));
+    else print(screen(report, now, flags.all ?? false).join("\n"));
+  });
+}
