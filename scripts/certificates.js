@@ -1,23 +1,12 @@
+// Throwaway certificates, for the demo, the tests and the benchmark.
 import { KeyObject, randomBytes, webcrypto } from "node:crypto";
 import * as x509 from "@peculiar/x509";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const DAY_MS = 86_400_000;
 
-export interface Issued {
-  cert: string;
-  key: string;
-  /** SHA-256, in lower-case hex. */
-  fingerprint: string;
-  name: string;
-  keys: webcrypto.CryptoKeyPair;
-}
-
 /** A certificate for `hosts`, or without them a CA. It is self-signed unless it has an `issuer`. */
-export async function issue(
-  name: string,
-  options: { hosts?: string[]; notBefore?: Date; notAfter?: Date; issuer?: Issued } = {},
-) {
+export async function issue(name, options = {}) {
   const {
     hosts,
     issuer,
@@ -47,5 +36,5 @@ export async function issue(
     fingerprint: Buffer.from(await certificate.getThumbprint("SHA-256", webcrypto)).toString("hex"),
     name,
     keys,
-  } satisfies Issued;
+  };
 }

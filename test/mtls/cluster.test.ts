@@ -1,0 +1,126 @@
+import { expect, it } from "vitest";
+import { useCluster } from "../support/cluster.js";
+import { asRendered, namespace, render } from "../support/manifests.js";
+import { eventually } from "../support/operator.js";
+import { defaultMode, MESHED, mtls, policy, service } from "./fixture.js";
+
+const cluster = useCluster({ controllers: "mtls" });
+const KIND = "PeerAuthentication";
+const names = async (ns: string) => (await cluster.list(KIND, ns)).map(({ metadata }) => metadata.name);
+
+async function running(spec: object = {}, ...others: ((ns: string) => object)[]) {
+  const ns = await cluster.namespace("ml", MESHED);
+  await cluster.apply(
+    others.map((make) => make(ns)),
+    service(ns),
+    mtls(spec),
+  );
+  const operator = await cluster.operator();
+  await operator.settled();
+  operator.proxy.exchanges = [];
+  operator.derivations = 0;
+  return { ns, key: `${ns}/models-predictor`, operator, proxy: operator.proxy };
+}
+
+it("writes what render prints, and removes it with the last service", async () => {
+  const { ns, key, operator } = await running({}, (ns) => service(ns, "Knative", "second"));
+  const written = await cluster.get(KIND, key);
+  expect(written.spec).toEqual({
+    selector: { matchLabels: { component: "predictor" } },
+    mtls: { mode: "STRICT" },
+    portLevelMtls: { 3000: { mode: "PERMISSIVE" }, 8086: { mode: "PERMISSIVE" } },
+  });
+  expect((await render([mtls(), namespace(ns, MESHED), service(ns)])).objects.map(asRendered)).toEqual([
+    asRendered(written),
+  ]);
+  await cluster.delete("InferenceService", `${ns}/scorer`);
+  await operator.settled();
+  expect(await names(ns)).toEqual(["models-predictor"]);
+  await cluster.delete("InferenceService", `${ns}/second`);
+  await cluster.untilGone(KIND, key);
+});
+
+it.each([
+  ["was deleted", (ns: string) => cluster.delete("InferenceService", `${ns}/scorer`)],
+  ["changed mode", (ns: string) => cluster.apply(service(ns, "ModelMesh"))],
+])("removes the policy when the last service %s while the operator was down", async (_, change) => {
+  const { ns, key, operator } = await running();
+  await operator.stop();
+  await change(ns);
+  await cluster.operator();
+  await cluster.untilGone(KIND, key);
+});
+
+it("follows KServe's default mode, and keeps and repairs protection when that is unknown", async () => {
+  const { key } = await running();
+  await cluster.apply(defaultMode("Quantum"));
+  await cluster.until("InferenceMTLS", "models", { status: { problems: [{ reason: "UnknownMode" }] } });
+  await cluster.patch(KIND, key, { spec: { mtls: { mode: "DISABLE" } } });
+  await cluster.until(KIND, key, { spec: { mtls: { mode: "STRICT" } } });
+  await cluster.apply(defaultMode("ModelMesh"));
+  await cluster.untilGone(KIND, key);
+});
+
+it("repairs added ports and a dry-run annotation in place", async () => {
+  const { key, operator } = await running();
+  const before = await cluster.get(KIND, key);
+  await cluster.patch(KIND, key, {
+    metadata: { annotations: { "istio.io/dry-run": "true" } },
+    spec: { portLevelMtls: { 80: { mode: "DISABLE" } } },
+  });
+  await operator.settled();
+  const after = await cluster.get(KIND, key);
+  expect([asRendered(after), after.metadata.uid]).toEqual([asRendered(before), before.metadata.uid]);
+});
+
+it("neither derives nor writes for a status update", async () => {
+  const { ns, operator, proxy } = await running();
+  for (const url of ["a", "b", "c"])
+    await cluster.patch("InferenceService", `${ns}/scorer`, { status: { url } }, "status");
+  await operator.settled();
+  expect([operator.derivations, proxy.writes]).toEqual([0, []]);
+});
+
+it("leaves a team's older policy alone, and says that it wins", async () => {
+  const { ns, operator } = await running({}, (ns) => policy(ns, "default", { component: "predictor" }));
+  const { problems } = await cluster.untilReason("InferenceMTLS", "models");
+  expect(problems).toMatchObject([{ reason: "Shadowed", object: `${KIND} ${ns}/default` }]);
+  await cluster.delete("InferenceMTLS", "models");
+  await operator.settled();
+  expect(await cluster.list(KIND, ns)).toMatchObject([{ metadata: { name: "default", generation: 1 } }]);
+});
+
+it("adopts Open Data Hub's policy in place, but never one with another selector", async () => {
+  const other = await cluster.namespace("ml", MESHED);
+  await cluster.apply(service(other), policy(other, "default"));
+  const { ns } = await running({ policyName: "default", adopt: true }, (ns) =>
+    policy(ns, "default", { component: "predictor" }),
+  );
+  const { problems } = await cluster.untilReason("InferenceMTLS", "models", "Conflict");
+  expect(problems).toMatchObject([{ object: `${KIND} ${other}/default` }]);
+  expect(await cluster.get(KIND, `${ns}/default`)).toMatchObject({
+    metadata: { generation: 2 },
+    spec: { mtls: { mode: "STRICT" } },
+  });
+  expect(await cluster.get(KIND, `${other}/default`)).toMatchObject({ metadata: { generation: 1 } });
+});
+
+it("gives two InferenceMTLS objects one policy, the older's, and the younger takes over", async () => {
+  const { ns } = await running();
+  await cluster.apply(mtls({ mode: "PERMISSIVE" }, "younger"));
+  await cluster.untilReason("InferenceMTLS", "younger", "Conflict");
+  expect(await names(ns)).toEqual(["models-predictor"]);
+  await cluster.delete("InferenceMTLS", "models");
+  await eventually(async () => expect(await names(ns)).toEqual(["younger-predictor"]));
+});
+
+it("writes a renamed policy before it removes the old one", async () => {
+  const { key, operator, proxy } = await running();
+  const refusal = proxy.inject(({ method, isWrite }) => isWrite && method === "POST", { answer: 403 });
+  await cluster.apply(mtls({ policyName: "renamed" }));
+  await cluster.untilReason("InferenceMTLS", "models", "Forbidden");
+  await operator.settled();
+  expect(await cluster.get(KIND, key)).toBeDefined();
+  refusal();
+  await cluster.untilGone(KIND, key);
+});

@@ -1,0 +1,156 @@
+import fc from "fast-check";
+import { describe, expect, it } from "vitest";
+import { parseCertificates } from "../../src/controllers/certificates/pem.js";
+import { buildBundle } from "../../src/controllers/trust/bundle.js";
+import { issue } from "../support/certificates.js";
+import { configMap, namespace, ours, render, secret } from "../support/manifests.js";
+
+const [a, b, c] = await Promise.all(["a", "b", "c"].map((name) => issue(name)));
+const HOUR = 3_600_000;
+const sorted = (...roots) =>
+  roots
+    .sort((x, y) => (x.fingerprint < y.fingerprint ? -1 : 1))
+    .map(({ cert }) => cert)
+    .join("");
+
+async function copyFrom(spec: object, ...inputs: object[]) {
+  const result = await render([ours("TrustBundle", "mesh", spec), namespace("shop"), inputs], { controllers: "trust" });
+  const copy = result.objects.find(({ metadata }) => metadata.namespace === "shop");
+  return { ...result, copy, text: copy?.data["root-cert.pem"] };
+}
+const inline = (...texts: string[]) => ({ sources: texts.map((text) => ({ inline: text })) });
+
+describe("the Istio CA", () => {
+  it.each([
+    ["cacerts in Istio's layout", "cacerts", { "root-cert.pem": a.cert, "ca-cert.pem": b.cert, "ca-key.pem": b.key }],
+    [
+      "cacerts in the TLS layout",
+      "cacerts",
+      { "ca.crt": a.cert, "tls.crt": b.cert, "tls.key": b.key, "root-cert.pem": c.cert },
+    ],
+    ["a generated cacerts", "cacerts", { "istio-generated": "", "ca-cert.pem": a.cert, "root-cert.pem": "" }],
+    ["istio-ca-secret", "istio-ca-secret", { "ca-cert.pem": a.cert, "ca-key.pem": a.key, "root-cert.pem": "" }],
+  ])("gives its root from %s", async (_, name, data) => {
+    expect((await copyFrom({}, secret("istio-system", name, data))).text).toBe(a.cert);
+  });
+
+  it("does not fall back from an incomplete cacerts", async () => {
+    const inputs = [
+      secret("istio-system", "cacerts", { x: "" }),
+      secret("istio-system", "istio-ca-secret", { "ca-cert.pem": a.cert }),
+    ];
+    expect(await copyFrom({}, ...inputs)).toMatchObject({ copy: undefined, reasons: ["SourceMissing"] });
+  });
+});
+
+describe("the bundle's bytes", () => {
+  it.each([
+    ["CRLF", a.cert.replaceAll("\n", "\r\n")],
+    ["no final newline", a.cert.trimEnd()],
+    ["several certificates in any order", `${b.cert}\n${a.cert}${b.cert}`],
+  ])("are the source's own with %s", async (_, text) => {
+    expect((await copyFrom(inline(text))).text).toBe(text);
+  });
+
+  it.each([
+    ["comments", `# the root\n${a.cert}trailing`],
+    ["indentation", a.cert.replace(/^/gm, "  ")],
+  ])("are canonical with %s", async (_, text) => {
+    expect((await copyFrom(inline(text))).text).toBe(a.cert);
+  });
+
+  it("do not depend on the order or repetition of several sources", () =>
+    fc.assert(
+      fc.asyncProperty(fc.array(fc.constantFrom(a, b, c), { minLength: 2, maxLength: 6 }), async (roots) => {
+        expect((await copyFrom(inline(...roots.map(({ cert }) => cert)))).text).toBe(sorted(...new Set(roots)));
+      }),
+      { seed: 1, numRuns: 20 },
+    ));
+
+  it("leave out a distrusted root, however its fingerprint is written", async () => {
+    const distrust = [b.fingerprint.toUpperCase().replace(/..(?!$)/g, "$&:")];
+    expect((await copyFrom({ ...inline(a.cert + b.cert), distrust })).text).toBe(a.cert);
+    expect(await copyFrom({ ...inline(b.cert), distrust })).toMatchObject({
+      copy: undefined,
+      reasons: ["AllRootsDistrusted"],
+    });
+  });
+
+  const der = (pem: string) => Buffer.from(pem.replace(/-----.*-----/g, ""), "base64");
+  const smuggled = `-----BEGIN CERTIFICATE-----\n${Buffer.concat([der(a.cert), der(a.key)]).toString("base64")}\n-----END CERTIFICATE-----\n`;
+  it.each([
+    ["white space", " \n", "SourceEmpty"],
+    ["prose", "hello", "SourceUnparsable"],
+    ["a cut-off certificate", a.cert + b.cert.slice(0, 200), "SourceUnparsable"],
+    ["a private key", a.cert + a.key, "SourceHoldsPrivateKey"],
+    ["a key labelled as a certificate", a.key.replaceAll("PRIVATE KEY", "CERTIFICATE"), "SourceUnparsable"],
+    ["a key behind a certificate in one block", smuggled, "SourceUnparsable"],
+  ])("are never made from %s", async (_, text, reason) => {
+    expect(await copyFrom(inline(b.cert, text))).toMatchObject({ objects: [], reasons: [reason] });
+  });
+});
+
+describe("targets", () => {
+  it("can be Secrets with their own name, key and labels", async () => {
+    const target = { kind: "Secret", name: "roots", key: "ca.crt", labels: { mine: "yes" } };
+    const { copy } = await copyFrom({ ...inline(a.cert), target, commonMetadata: { annotations: { team: "pki" } } });
+    expect(copy).toMatchObject({
+      kind: "Secret",
+      data: { "ca.crt": btoa(a.cert) },
+      metadata: { annotations: { team: "pki" } },
+    });
+    expect(copy.metadata.labels).toEqual({ mine: "yes", "app.kubernetes.io/managed-by": "meshwright" });
+  });
+
+  it("never overwrite a source", async () => {
+    const sources = [{ configMap: { namespace: "pki", name: "istio-ca-root-cert", key: "root-cert.pem" } }];
+    const { objects, reasons } = await copyFrom(
+      { sources },
+      configMap("pki", "istio-ca-root-cert", { "root-cert.pem": a.cert }),
+    );
+    expect([objects.map(({ metadata }) => metadata.namespace), reasons]).toEqual([["shop"], ["TargetIsSource"]]);
+  });
+
+  it("keep the stored form of their mark", async () => {
+    const { copy } = await copyFrom(inline(a.cert));
+    expect(copy.metadata.annotations).toMatchInlineSnapshot(`
+      {
+        "meshwright.dev/owner": "{"instance":"default","controller":"trust","parent":"mesh","item":"shop","deletion":"Keep","id":"b822ca431399b035","revision":"74372970","labels":["istio.io/config"],"keys":["root-cert.pem"]}",
+      }
+    `);
+  });
+});
+
+describe("retention", () => {
+  const start = Date.now();
+  const build = (root, saved, hours: number, spec = {}) => {
+    const now = start + hours * HOUR;
+    const contents = [
+      root ? { certificates: parseCertificates(root.cert).certificates } : { problem: { reason: "SourceMissing" } },
+    ];
+    return buildBundle({ retainPrevious: "72h", distrust: [], ...spec }, contents, saved, {
+      now: () => now,
+      passed: (time) => now >= time,
+    });
+  };
+  const rotated = build(b, build(a, undefined, 0).state, 1);
+
+  it("counts from when the root left, and derives the same state from itself", () => {
+    expect(rotated.text).toBe(sorted(a, b));
+    expect(build(b, rotated.state, 72)).toEqual(rotated);
+    expect(build(b, rotated.state, 73)).toMatchObject({ text: b.cert, state: { retained: [] } });
+  });
+
+  it("ends at expiry, at distrust, and when the root returns", async () => {
+    const shortLived = await issue("short", { notAfter: new Date(start + 5 * HOUR) });
+    const { state } = build(b, build(shortLived, undefined, 0).state, 1);
+    expect([build(b, state, 4).roots.length, build(b, state, 6).roots.length]).toEqual([2, 1]);
+    expect(build(b, rotated.state, 2, { distrust: [a.fingerprint] }).text).toBe(b.cert);
+    expect(build(a, rotated.state, 2).state.retained).toMatchObject([{ pem: b.cert }]);
+  });
+
+  it("changes nothing while a source is broken, but for distrust", () => {
+    expect(build(undefined, rotated.state, 100)).toMatchObject({ text: rotated.text, state: rotated.state });
+    expect(build(undefined, rotated.state, 100, { distrust: [a.fingerprint] }).text).toBe(b.cert);
+  });
+});
