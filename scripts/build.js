@@ -1,6 +1,6 @@
 // Builds dist/. With --quick, it leaves out the type declarations, which take most of the time.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, rmSync } from "node:fs";
+import { chmodSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -33,7 +33,7 @@ chmodSync("dist/cli/main.js", 0o755);
 if (!process.argv.includes("--quick")) {
   for (const folder of ["dist/lib", "dist/types"]) rmSync(folder, { recursive: true, force: true });
   // The library does not, so that its users' zod is the one that it runs on.
-  const entryPoints = ["src/index.ts", "src/testing.ts"].filter(existsSync);
+  const entryPoints = ["src/index.ts", "src/testing.ts"];
   await build({ ...common, entryPoints, outdir: "dist/lib", packages: "external" });
   const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
   execFileSync(process.execPath, [tsc, "--emitDeclarationOnly"], { stdio: "inherit" });

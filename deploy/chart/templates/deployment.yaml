@@ -1,0 +1,92 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "meshwright.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "meshwright.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "meshwright.selector" . | nindent 8 }}
+        # A sidecar could not start without the root certificate that this pod distributes.
+        sidecar.istio.io/inject: "false"
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "meshwright.name" . }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: operator
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --leader-elect
+            - --controllers={{ include "meshwright.controllers" . }}
+            - --operator-namespace={{ .Release.Namespace }}
+            - --instance={{ .Values.instance }}
+            - {{ printf "--istio-namespace=%s" .Values.istioNamespace | quote }}
+            - {{ printf "--cluster-domain=%s" .Values.clusterDomain | quote }}
+            - {{ printf "--orphan-grace=%v" .Values.orphanGrace | quote }}
+            - --log-level={{ .Values.logLevel }}
+            {{- if .Values.controllers.placement }}
+            - --delivery={{ .Values.placement.delivery }}
+            {{- end }}
+            {{- if .Values.placement.inventoryKubeconfigSecret }}
+            - --inventory-kubeconfig=/etc/inventory/kubeconfig
+            {{- end }}
+          {{- with .Values.env }}
+          env: {{ toJson . }}
+          {{- end }}
+          ports:
+            - { name: metrics, containerPort: 8080 }
+            - { name: probes, containerPort: 8081 }
+          livenessProbe:
+            httpGet: { path: /healthz, port: probes }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: probes }
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+      {{- with .Values.placement.inventoryKubeconfigSecret }}
+          volumeMounts:
+            - { name: inventory, mountPath: /etc/inventory, readOnly: true }
+      volumes:
+        - { name: inventory, secret: { secretName: {{ quote . }} } }
+      {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "meshwright.selector" . | nindent 14 }}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+      {{- with index $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "meshwright.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "meshwright.selector" . | nindent 6 }}

@@ -1,0 +1,48 @@
+image:
+  # Build it from the Dockerfile and push it to a registry of yours.
+  repository: meshwright
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+# Each switch also decides which rights the ServiceAccount gets.
+controllers:
+  trust: true
+  mtls: true
+  exposure: true
+  webhooks: true
+  # May read everything in the cluster, Secrets included.
+  placement: false
+
+# Another instance's objects are foreign. Delivery needs a name other than default.
+instance: default
+istioNamespace: istio-system
+clusterDomain: cluster.local
+orphanGrace: 1m
+logLevel: info
+
+placement:
+  # none, ocm or direct.
+  delivery: none
+  # A Secret whose key "kubeconfig" reaches the inventory cluster. Default: the same cluster.
+  inventoryKubeconfigSecret: ""
+
+# Both need the Prometheus operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+resources:
+  requests: { cpu: 100m, memory: 128Mi }
+  limits: { memory: 1Gi }
+env: []
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []

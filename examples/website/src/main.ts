@@ -1,0 +1,4 @@
+import { runOperator } from "meshwright";
+import { operator } from "./website.js";
+
+await runOperator(operator);

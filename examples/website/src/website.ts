@@ -1,0 +1,64 @@
+import { ConfigMap, defineController, defineKind, defineResource, output, Service, z } from "meshwright";
+import type { KubeObject } from "meshwright";
+
+export const Website = defineResource({
+  group: "example.org",
+  version: "v1",
+  kind: "Website",
+  plural: "websites",
+  namespaced: true,
+  description: "One page, served by nginx.",
+  spec: z.object({
+    html: z.string().max(100_000).describe("The page."),
+    image: z.string().default("nginx:stable").describe("The web server's image."),
+    headless: z.boolean().default(false).describe("Gives the Service no address. It cannot change later."),
+  }),
+  status: { url: z.string().describe("Where the page is served.") },
+  columns: [{ name: "URL", type: "string", jsonPath: ".status.url" }],
+});
+
+interface Deployment extends KubeObject {
+  spec: object;
+  status?: { availableReplicas?: number };
+}
+export const Deployment = defineKind<Deployment>({
+  group: "apps",
+  version: "v1",
+  kind: "Deployment",
+  plural: "deployments",
+  namespaced: true,
+});
+
+const websites = defineController({
+  name: "websites",
+  for: Website,
+  writes: [ConfigMap, Deployment, Service],
+  derive({ parent, read }) {
+    const { name, namespace } = parent.metadata;
+    const { html, image, headless } = parent.spec;
+    const metadata = { name, namespace };
+    const labels = { "example.org/website": name };
+
+    const page = output(ConfigMap, { metadata, data: { "index.html": html } });
+    const pod = {
+      containers: [{ name: "web", image, volumeMounts: [{ name: "page", mountPath: "/usr/share/nginx/html" }] }],
+      volumes: [{ name: "page", configMap: { name } }],
+    };
+    // Without replicas here, an autoscaler can own them.
+    const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: pod } };
+    const deployment = output(Deployment, { metadata, spec }, { needs: [page] });
+    const service = output(Service, {
+      metadata,
+      spec: { selector: labels, ports: [{ port: 80 }], clusterIP: headless ? "None" : undefined },
+    });
+
+    const available = read.output(Deployment, metadata)?.status?.availableReplicas;
+    return {
+      objects: [page, deployment, service],
+      pending: available ? undefined : "No pod is available yet",
+      status: { url: `http://${name}.${namespace}.svc` },
+    };
+  },
+});
+
+export const operator = { name: "website-operator", controllers: [websites] };
