@@ -22,8 +22,11 @@ export interface OutputOptions<T = KubeObject> {
   retain?: boolean;
   /** Several parents may want this object, so it is pruned only when the wishes of all are known. Default: false. */
   shared?: boolean;
-  /** Outputs that have one of these keys in common are written one at a time, each seeing the last one's result. */
-  exclusive?: readonly string[];
+  /**
+   * Outputs that have one of these keys in common are written one at a time, each seeing the last one's result.
+   * Those that name the same `side` of a key may be written together.
+   */
+  exclusive?: readonly (string | { key: string; side: string })[];
   /** The least time between two updates, to batch bursts. Default: 0. */
   minIntervalMs?: number;
 }

@@ -16,6 +16,8 @@ export interface Index<T extends KubeObject, Value> {
   /** With `over`, identifies the index, across controllers. */
   readonly name: string;
   readonly over: Kind<T>;
+  /** Equal values under a key count once, so a lookup costs the same however many objects agree. Default: false. */
+  readonly distinct?: boolean;
   /** Must not throw on bad input: while any object's entries are unknown, so is the whole index. */
   entries(object: T, read: Reader): Iterable<readonly [key: string, value: Value]>;
 }
@@ -72,6 +74,9 @@ export interface Reader {
   outputs<T extends KubeObject>(kind: Kind<T>): readonly T[];
   /** Whose an object is, or undefined if it is foreign to this instance. */
   ownerOf(kind: Kind, object: KubeObject): OwnerName | undefined;
+
+  /** Whether this controller is on. The parents of one that is off will get nothing, so they contend for nothing. */
+  isRunning(controller: string): boolean;
 
   /** The time, for stamping into saved state. Its passing derives nothing: use `passed` for deadlines. */
   now(): number;

@@ -182,6 +182,10 @@ class TrackedReader implements Reader {
     return this.world.planner.ownerOf(kind, object);
   }
 
+  isRunning(controller: string): boolean {
+    return this.world.planner.authorities.has(controller);
+  }
+
   now(): number {
     return this.world.clock.now();
   }

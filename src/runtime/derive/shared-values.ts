@@ -5,7 +5,7 @@ import type { Feed } from "../cache/feed.js";
 import { faultOf } from "../cache/shrink.js";
 import type { Change } from "../cache/store.js";
 import { Computation, Source, sourceAt, Stage, type Graph, type Reading, type Unknown } from "../graph.js";
-import { ensure, equal } from "../values.js";
+import { digest, ensure, equal } from "../values.js";
 
 export type Evaluation<T> = { value: T; unknown?: undefined } | { value?: undefined; unknown: Unknown };
 export type Evaluate = <T>(computation: Computation, derive: (read: Reader) => T) => Evaluation<T>;
@@ -51,6 +51,8 @@ interface Member {
 class IndexNode {
   private readonly members = new Map<string, Member>();
   private readonly buckets = new Map<string, Map<string, unknown[]>>();
+  /** For a `distinct` index: by key and digest, each value and how often it is filed. */
+  private readonly tallies = new Map<string, Map<string, { value: unknown; count: number }>>();
   private readonly readers = new Map<string, Source>();
   private readonly unknowns = new Map<string, Unknown>();
   private readonly becameKnown = new Source();
@@ -86,6 +88,9 @@ class IndexNode {
       throw unknown;
     }
     reader.track(sourceAt(this.readers, key, () => this.describe(key)));
+    if (this.index.distinct) {
+      return [...(this.tallies.get(key) ?? [])].sort(([a], [b]) => compareText(a, b)).map(([, { value }]) => value);
+    }
     const bucket = [...(this.buckets.get(key) ?? [])];
     return bucket.sort(([a], [b]) => compareText(a, b)).flatMap(([, values]) => values);
   }
@@ -133,13 +138,28 @@ class IndexNode {
       if (entries.has(key)) continue;
       const bucket = this.buckets.get(key);
       if (bucket?.delete(name) && bucket.size === 0) this.buckets.delete(key);
-      this.readers.get(key)?.changed();
+      this.refile(key, member.filed.get(key), []);
     }
     for (const [key, values] of entries) {
-      if (!equal(values, member.filed.get(key))) this.readers.get(key)?.changed();
+      if (!equal(values, member.filed.get(key))) this.refile(key, member.filed.get(key), values);
       ensure(this.buckets, key, () => new Map<string, unknown[]>()).set(name, values);
     }
     member.filed = entries;
+  }
+
+  /** Tells a key's readers that one object's values have changed, unless they cannot see the difference. */
+  private refile(key: string, before: unknown[] = [], after: unknown[]): void {
+    if (!this.index.distinct) return this.readers.get(key)?.changed();
+    const tally = ensure(this.tallies, key, () => new Map<string, { value: unknown; count: number }>());
+    const count = (value: unknown, change: number): void => {
+      const id = digest(value, 32);
+      const entry = ensure(tally, id, () => ({ value, count: 0 }));
+      if (entry.count === 0 || entry.count + change === 0) this.readers.get(key)?.changed();
+      if ((entry.count += change) === 0) tally.delete(id);
+    };
+    for (const value of after) count(value, 1);
+    for (const value of before) count(value, -1);
+    if (tally.size === 0) this.tallies.delete(key);
   }
 }
 

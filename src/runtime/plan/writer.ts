@@ -23,6 +23,12 @@ export interface WriterHost {
   track(work: Promise<unknown>): void;
 }
 
+interface Lock {
+  side?: string;
+  holders: Set<Target>;
+  waiting: Target[];
+}
+
 /** When one change yields more steps than this, they are a backlog. */
 const LIVE_BATCH = 32;
 /** Losing a race is no failure, until it has happened this often in a row. */
@@ -41,8 +47,8 @@ export class Writer {
   readonly active = new Map<Target, { controller: string; since: number }>();
   private readonly queues = new Map<string, Lanes>();
   readonly queued = new Map<Target, { controller: string; since: number }>();
-  /** Per exclusive key in use, the targets that wait for it. */
-  private readonly locks = new Map<string, Target[]>();
+  /** The exclusive keys in use. */
+  private readonly locks = new Map<string, Lock>();
 
   constructor(private readonly host: WriterHost) {}
 
@@ -75,10 +81,16 @@ export class Writer {
   private start(target: Target, step: Step, queue: Lanes, controller: string): void {
     const { planner, observer } = this.host;
     const claim = "claim" in step ? step.claim : undefined;
-    const keys = claim?.output.exclusive ?? [];
-    const taken = keys.map((key) => this.locks.get(key)).find((waiting) => waiting !== undefined);
-    if (taken) return void taken.push(target);
-    for (const key of keys) this.locks.set(key, []);
+    const keys = (claim?.output.exclusive ?? []).map((key) =>
+      typeof key === "string" ? { key, side: undefined } : key,
+    );
+    for (const { key, side } of keys) {
+      const lock = this.locks.get(key);
+      if (lock && (side === undefined || side !== lock.side)) return void lock.waiting.push(target);
+    }
+    for (const { key, side } of keys) {
+      ensure(this.locks, key, (): Lock => ({ side, holders: new Set(), waiting: [] })).holders.add(target);
+    }
 
     const since = performance.now();
     target.busy = true;
@@ -92,8 +104,10 @@ export class Writer {
       observer.worked?.(controller, (performance.now() - since) / 1000, target.failure?.problem);
       planner.targets.linkNeeds(target);
       planner.review(target);
-      for (const key of keys) {
-        for (const waiting of this.locks.get(key) ?? []) planner.review(waiting);
+      for (const { key } of keys) {
+        const lock = this.locks.get(key);
+        if (!lock?.holders.delete(target) || lock.holders.size > 0) continue;
+        for (const waiting of lock.waiting) planner.review(waiting);
         this.locks.delete(key);
       }
     };
