@@ -1,5 +1,5 @@
 // All that a controller may use.
-export { compareText, isRecord, nameKey, parseNameKey, timestamp } from "../kube/objects.js";
+export { compareText, groupOf, isRecord, nameKey, parseNameKey, timestamp } from "../kube/objects.js";
 export type { AnyObject, ApiResource, KubeObject, Labels, Metadata, ObjectName } from "../kube/objects.js";
 export type { Discovery } from "../kube/discovery.js";
 export { isValidSelector, matchesSelector, type LabelSelector } from "../kube/selectors.js";
@@ -10,6 +10,7 @@ export type { ServicePort } from "./api/core-kinds.js";
 export { durationMs, fields } from "./api/fields.js";
 export { defineKind, type Kind, type KindOptions } from "./api/kind.js";
 export { output, type Output, type OutputOptions, type Removal } from "./api/output.js";
+export { isSavedState, unmarkedMetadata } from "./api/ownership.js";
 export { describeRef, refTo, type Problem, type Ref } from "./api/problem.js";
 export { defineIndex, defineMemo } from "./api/reader.js";
 export type { Attempt, Index, Memo, OwnerName, Reader, UrlRequest, UrlResult } from "./api/reader.js";

@@ -33,6 +33,11 @@ export interface ParentResult<State> extends Result {
   status?: Readonly<Record<string, unknown>>;
   /** Saved before any object is created or updated. Deriving from it must give it again. Default: unchanged. */
   state?: State;
+  /**
+   * Prefixes of the keys of items that cannot be listed now. What was written for such an item is kept, and so is a
+   * shared object that another parent wrote for one. Unlike `keep: true`, this holds up no other pruning.
+   */
+  unknownItems?: readonly string[];
 }
 
 export interface StatusInput<Parent, Shared> {

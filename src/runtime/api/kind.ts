@@ -13,7 +13,10 @@ export interface KindOptions extends ApiResource {
   readonly cache?: "all" | "named";
   /** Dotted paths to keep beside the metadata. A change elsewhere derives nothing. Default: everything. */
   readonly fields?: readonly string[];
-  /** Like `fields`, but computes the sections to keep. Pass the same function each time: it identifies the cache. */
+  /**
+   * Like `fields`, but computes the sections to keep, and alone sees `managedFields`. Pass the same function each time:
+   * it identifies the cache.
+   */
   readonly project?: (object: AnyObject) => object;
   /** Whether a change of status alone derives nothing. Default: false. */
   readonly ignoreStatus?: boolean;

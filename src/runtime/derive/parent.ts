@@ -92,6 +92,7 @@ export class Parent implements Owner {
     this.items?.dispose();
     this.root.dispose();
     this.savedState?.dispose();
+    this.runner.noteUnknownItems(this.parent);
   }
 
   private derive(read: Reader, self: Computation): RootResult {
@@ -111,6 +112,7 @@ export class Parent implements Owner {
     if (this.root.unknown !== this.wasUnknown || !this.items) planner.reviewOwned(this.key);
     this.wasUnknown = this.root.unknown;
     if (!result || !controller.each) return;
+    this.runner.noteUnknownItems(this.parent, result.unknownItems);
 
     const context = { parent: this.object, shared: result.shared };
     if (controller.prepare && result.shared === undefined) {

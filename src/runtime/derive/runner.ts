@@ -11,6 +11,7 @@ import type { Fate } from "../plan/decide.js";
 import { ownerKey, type Mark } from "../plan/mark.js";
 import type { Authority, Planner } from "../plan/planner.js";
 import type { Target } from "../plan/target.js";
+import { equal } from "../values.js";
 import type { Inputs } from "./inputs.js";
 import { deletionPolicyOf, Parent } from "./parent.js";
 import { RemoteClusters, type Connect } from "./remote-clusters.js";
@@ -48,6 +49,8 @@ export class Runner implements Authority {
   readonly parents = new Map<string, Parent>();
   readonly feed: Feed;
   private readonly departures = new Map<string, Departure>();
+  /** By parent. */
+  private readonly unknownItems = new Map<string, readonly string[]>();
   private remote?: RemoteClusters;
   private started = false;
   private vagueDerivations = 0;
@@ -83,6 +86,13 @@ export class Runner implements Authority {
     if (change < 0 && this.vagueDerivations === 0) this.planner.knowledgeChanged();
   }
 
+  noteUnknownItems(parent: string, prefixes: readonly string[] = []): void {
+    if (equal(prefixes, this.unknownItems.get(parent) ?? [])) return;
+    if (prefixes.length > 0) this.unknownItems.set(parent, prefixes);
+    else this.unknownItems.delete(parent);
+    this.reviewAllOwned();
+  }
+
   reportChanged(parent: Parent): void {
     this.host.reportChanged(parent);
   }
@@ -97,6 +107,10 @@ export class Runner implements Authority {
 
   fateOf(mark: Mark): Fate {
     if (this.feed.unknown) return { is: this.feed.unknown.problem ? "kept" : "loading" };
+    for (const [parent, prefixes] of this.unknownItems) {
+      const mayWantIt = mark.shared || parent === mark.parent;
+      if (mayWantIt && prefixes.some((prefix) => mark.item?.startsWith(prefix))) return { is: "kept" };
+    }
     const parent = this.parents.get(mark.parent);
     if (parent) return parent.fateOf(mark.item ?? "");
     if ((this.deletionOf(mark) ?? mark.deletion) !== "Delete") return { is: "released" };
@@ -165,9 +179,13 @@ export class Runner implements Authority {
     if (!this.feed.unknown) this.startOutputs();
     // The grace period counts only while parents can be seen.
     else for (const [key, { sweepAt }] of this.departures) if (sweepAt !== undefined) this.departures.delete(key);
+    this.reviewAllOwned();
+    this.planner.knowledgeChanged();
+  }
+
+  private reviewAllOwned(): void {
     for (const owner of this.planner.targets.marked.keys()) {
       if (owner.startsWith(`${this.name}|`)) this.planner.reviewOwned(owner);
     }
-    this.planner.knowledgeChanged();
   }
 }

@@ -57,6 +57,10 @@ export class Wishes {
 
   private claim(output: Output, target: Target, common: CommonMetadata | undefined, former?: Claim): Claim {
     const body = bodyOf(output, this.planner.identity.operator, common);
+    // Another derivation may be about to claim the first object of that kind in a remote cluster.
+    for (const earlier of output.after ?? NONE) {
+      if ("object" in earlier) this.planner.targetFor(earlier, this.owner.controller);
+    }
     const [needs, after] = [this.resolve(output.needs), this.resolve(output.after)];
     const deletion = output.retain ? "Never" : this.owner.deletion;
     const same = (a: readonly Target[], b: readonly Target[]): boolean =>

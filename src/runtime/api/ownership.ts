@@ -1,0 +1,22 @@
+import { isRecord, type KubeObject, type Labels } from "../../kube/objects.js";
+import { BOOKKEEPING } from "../plan/claim.js";
+import { ACCEPTED, MANAGED_BY, MARK } from "../plan/mark.js";
+
+/** Whether an object holds the saved state of any instance. A controller that reacts to those may never settle. */
+export function isSavedState({ kind, metadata }: KubeObject): boolean {
+  const text = kind === "ConfigMap" ? metadata.annotations?.[MARK] : undefined;
+  try {
+    const mark: unknown = text && JSON.parse(text);
+    return isRecord(mark) && mark.item === BOOKKEEPING;
+  } catch {
+    return false;
+  }
+}
+
+/** An object's labels and annotations, less those by which the engine owns it. For making copies. */
+export function unmarkedMetadata({ metadata }: KubeObject): { labels: Labels; annotations: Labels } {
+  const { [MARK]: mark, [ACCEPTED]: accepted, ...annotations } = metadata.annotations ?? {};
+  const labels = { ...metadata.labels };
+  if (mark !== undefined) delete labels[MANAGED_BY];
+  return { labels, annotations };
+}
