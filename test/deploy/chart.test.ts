@@ -1,0 +1,112 @@
+import { cpSync, existsSync, readFileSync } from "node:fs";
+import path from "node:path";
+import { describe, expect, it } from "vitest";
+import { LuaFactory } from "wasmoon";
+import { parse } from "yaml";
+import { defineKind, standInCrdOf } from "../../src/runtime/index.js";
+import { useCluster } from "../support/cluster.js";
+import { folderWith, ROOT, start } from "../support/command.js";
+import { examples, outputsIn, untilExamplesAreReady } from "../support/examples.js";
+import { CHART, helm } from "../support/helm.js";
+import { namespace, objectsIn } from "../support/manifests.js";
+import { eventually } from "../support/operator.js";
+
+const cluster = useCluster({ crds: false });
+const read = (file: string) => readFileSync(path.join(ROOT, file), "utf8");
+const template = (...values: string[]) => helm(["template", "mesh", CHART, "--kube-version=1.34.0", ...values.map((v) => `--set=${v}`)]);
+const isOurs = (crd) => crd.spec.group === "meshwright.dev";
+
+/** What the Dockerfile's last stage copies, in a folder, and the command that it runs there. */
+function image() {
+  const stages = read("Dockerfile").split(/^FROM /m);
+  const copies = (stage: string) => [...stage.matchAll(/^COPY (?:--from=build \/src\/)?(.+) (\S+)$/gm)];
+  for (const [, sources] of copies(stages[1])) expect(sources.split(" ").filter((file) => !existsSync(path.join(ROOT, file)))).toEqual([]);
+  const cwd = folderWith();
+  for (const [, sources, target] of copies(stages[2])) {
+    for (const source of sources.split(" ")) cpSync(path.join(ROOT, source), path.join(cwd, target.endsWith("/") ? target + source : target), { recursive: true });
+  }
+  return { cwd, entrypoint: JSON.parse(/^ENTRYPOINT (.+)$/m.exec(stages[2])[1]), user: /^USER (\d+)/m.exec(stages[2])[1] };
+}
+
+it("installs, runs all five from the image's files under its own account, and uninstalls without loss", async () => {
+  const monitoring = ["ServiceMonitor", "PrometheusRule"].map((kind) =>
+    standInCrdOf(defineKind({ group: "monitoring.coreos.com", version: "v1", kind, plural: `${kind.toLowerCase()}s`, namespaced: true })),
+  );
+  await cluster.apply(monitoring, cluster.crds.filter((crd) => !isOurs(crd)), namespace("ops", { "pod-security.kubernetes.io/enforce": "restricted" }));
+  const values = ["controllers.placement", "serviceMonitor.enabled", "prometheusRule.enabled"].map((name) => `--set=${name}=true`);
+  expect(await helm(["install", "meshwright", CHART, "-n", "ops", ...values], cluster.plane.kubeconfig)).toMatchObject({ code: 0 });
+  const { spec } = await cluster.get("Deployment", "ops/meshwright");
+  const [container] = spec.template.spec.containers;
+  expect([spec.replicas, container.securityContext.readOnlyRootFilesystem]).toEqual([2, true]);
+  await cluster.until("PodDisruptionBudget", "ops/meshwright");
+  await cluster.until("ServiceMonitor", "ops/meshwright");
+  // Admitted under the restricted Pod Security Standard.
+  await cluster.apply({ apiVersion: "v1", kind: "Pod", metadata: { namespace: "ops", name: "probe" }, spec: spec.template.spec }, examples());
+
+  const { cwd, entrypoint, user } = image();
+  expect(Number(user)).toBe(spec.template.spec.securityContext.runAsUser);
+  const proxy = await cluster.proxy();
+  const KUBECONFIG = cluster.kubeconfigFor(proxy.connection({ token: await cluster.token("ops/meshwright") }));
+  const loopback = ["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"];
+  const pod = start(entrypoint[0], [...entrypoint.slice(1), ...container.args, ...loopback], { cwd, env: { KUBECONFIG } });
+  await untilExamplesAreReady(cluster);
+  expect(proxy.exchanges.filter(({ status }) => status === 403)).toEqual([]);
+
+  const { ports } = pod.output.stderr.trim().split("\n").map((line) => JSON.parse(line)).find(({ msg }) => msg === "Starting");
+  for (const probe of [container.livenessProbe, container.readinessProbe]) {
+    await eventually(async () => expect((await fetch(`http://127.0.0.1:${ports.probes}${probe.httpGet.path}`)).status).toBe(200));
+  }
+  const metrics = await (await fetch(`http://127.0.0.1:${ports.metrics}/metrics`)).text();
+  const { groups } = (await cluster.get("PrometheusRule", "ops/meshwright")).spec;
+  for (const { expr } of groups[0].rules) expect(metrics).toContain(`# TYPE ${/[a-z]+(_[a-z]+)+/.exec(expr)[0]} `);
+
+  const outputs = await outputsIn(cluster);
+  expect(await helm(["uninstall", "meshwright", "-n", "ops"], cluster.plane.kubeconfig)).toMatchObject({ code: 0 });
+  await cluster.until("CustomResourceDefinition", "trustbundles.meshwright.dev");
+  pod.child.kill("SIGTERM");
+  expect((await pod.ended).code).toBe(0);
+  expect(await outputsIn(cluster)).toEqual(outputs);
+
+  const operator = await cluster.operator({ namespace: "default" });
+  await operator.settled();
+  for (const { metadata } of cluster.crds.filter(isOurs)) {
+    await cluster.delete("CustomResourceDefinition", metadata.name);
+    await cluster.untilGone("CustomResourceDefinition", metadata.name);
+  }
+  await operator.settled();
+  expect(Object.keys(await outputsIn(cluster))).toEqual(Object.keys(outputs));
+});
+
+it("has a plain manifest that the server accepts", async () => {
+  await cluster.apply(read("deploy/chart/crds/meshwright.yaml"), read("deploy/meshwright.yaml"));
+  await cluster.until("Deployment", "meshwright-system/meshwright");
+});
+
+describe("values", () => {
+  it("take a controller's rights away with its switch", async () => {
+    const { stdout } = await template("controllers.trust=false", "controllers.exposure=false", "controllers.webhooks=false");
+    const { rules } = objectsIn(stdout).find(({ kind }) => kind === "ClusterRole");
+    expect(stdout).toContain("--controllers=mtls\n");
+    expect(rules.flatMap(({ resources }) => resources)).not.toContain("secrets");
+    expect(rules.filter(({ verbs }) => verbs.includes("delete")).flatMap(({ resources }) => resources)).toEqual(["peerauthentications"]);
+  });
+
+  it.each([
+    [["controllers.placement=true", "placement.delivery=ocm"], "Set instance"],
+    [["controllers.trsut=true"], "trsut"],
+  ])("are refused: %j", async (values, message) => {
+    expect(await template(...values)).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
+  });
+});
+
+it.each([
+  [1, { status: "True", reason: "InStep" }, "Healthy"],
+  [1, { status: "False", reason: "Progressing" }, "Progressing"],
+  [1, { status: "False", reason: "Conflict" }, "Degraded"],
+  [-1, { status: "True", reason: "InStep" }, "Progressing"],
+])("tells Argo CD of generation %i with %j that it is %s", async (observedGeneration, ready, health) => {
+  const script = parse(parse(read("deploy/argocd-health.yaml")).data["resource.customizations"])["meshwright.dev/*"]["health.lua"];
+  const lua = await new LuaFactory().createEngine({ enableProxy: false });
+  lua.global.set("obj", { metadata: { generation: 1 }, status: { observedGeneration, conditions: [{ type: "Ready", ...ready }] } });
+  expect(await lua.doString(script)).toMatchObject({ status: health });
+});

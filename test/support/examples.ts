@@ -1,0 +1,36 @@
+import { readdirSync, readFileSync } from "node:fs";
+import path from "node:path";
+import { expect } from "vitest";
+import { issue } from "./certificates.js";
+import { ROOT } from "./command.js";
+import { objectsIn, secret } from "./manifests.js";
+
+const folder = path.join(ROOT, "examples");
+const wildcard = await issue("example.org", { hosts: ["*.example.org", "*.apps.example.org"] });
+
+/** What the demo applies: a parent of each kind, with all that it needs. */
+export const examples = () =>
+  objectsIn([
+    readdirSync(folder).flatMap((name) => (name.endsWith(".yaml") ? readFileSync(path.join(folder, name), "utf8") : [])),
+    secret("istio-ingress", "wildcard", { "tls.crt": wildcard.cert, "tls.key": wildcard.key }),
+  ]);
+
+export const PARENT_KINDS = ["TrustBundle", "InferenceMTLS", "Exposure", "WebhookIngress", "BindingPolicy"];
+export const OUTPUT_KINDS = ["ConfigMap", "Secret", "PeerAuthentication", "Gateway", "VirtualService", "DestinationRule", "AuthorizationPolicy", "Binding"];
+
+export const isOutput = ({ metadata }) => metadata.annotations?.["meshwright.dev/owner"] && !metadata.annotations["meshwright.dev/owner"].includes('"@state"');
+
+export const keyOf = ({ kind, metadata: { namespace, name } }) => `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
+
+/** Every object that the operator has marked, its saved state aside, by `keyOf`. */
+export async function outputsIn(cluster) {
+  const objects = (await Promise.all(OUTPUT_KINDS.map((kind) => cluster.list(kind)))).flat().filter(isOutput);
+  return Object.fromEntries(objects.map((object) => [keyOf(object), object]));
+}
+
+export async function untilExamplesAreReady(cluster) {
+  for (const { kind, metadata } of examples().filter(({ kind }) => PARENT_KINDS.includes(kind))) {
+    const ready = expect.objectContaining({ type: "Ready", status: "True" });
+    await cluster.until(kind, keyOf({ kind, metadata }).split(" ")[1], { status: { conditions: expect.arrayContaining([ready]) } });
+  }
+}
