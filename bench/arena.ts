@@ -1,0 +1,76 @@
+import { meshwright } from "../src/cli/meshwright.js";
+import { controllersOf, groupsNamed } from "../src/cli/product.js";
+import { sandboxCrds } from "../src/cli/sandbox-setup.js";
+import { Client, type Query } from "../src/kube/client.js";
+import { listWatch } from "../src/kube/list-watch.js";
+import { nameKey, type AnyObject, type ApiResource } from "../src/kube/objects.js";
+import { ControlPlane } from "../src/sandbox/control-plane.js";
+import { Installer } from "../src/sandbox/install.js";
+import { freePorts } from "../src/sandbox/processes.js";
+import { Program, until } from "./measure.js";
+
+/** A fresh control plane for one run. */
+export class Arena {
+  readonly client: Client;
+  readonly installer: Installer;
+  private readonly programs: Program[] = [];
+  private readonly watching = new AbortController();
+
+  private constructor(readonly plane: ControlPlane) {
+    this.client = new Client(plane.connection, { userAgent: "bench" });
+    this.installer = new Installer(this.client);
+  }
+
+  /** With the CRDs of these controllers. */
+  static async use(controllers: string, run: (arena: Arena) => Promise<void>) {
+    const arena = new Arena(await ControlPlane.start({ controllerManager: false, progress: console.error }));
+    try {
+      const groups = groupsNamed(meshwright, controllers);
+      await arena.installer.apply(sandboxCrds(groups, controllersOf(groups)));
+      await run(arena);
+    } finally {
+      arena.watching.abort();
+      for (const program of arena.programs) await program.stop();
+      arena.client.close();
+      await arena.plane.stop();
+    }
+  }
+
+  async create(objects: AnyObject[]) {
+    const waiting = objects.toReversed();
+    const work = async () => {
+      for (let object; (object = waiting.pop()); ) await this.client.create((await this.installer.resourceOf(object))!, object);
+    };
+    await Promise.all(Array.from({ length: 16 }, work));
+  }
+
+  start(program: string, args: string[]) {
+    this.programs.push(new Program(program, args));
+    return this.programs.at(-1)!;
+  }
+
+  /** With default flags, but for listening on free loopback ports. */
+  async startOperator(...flags: string[]) {
+    const [metrics, probes] = await freePorts(2);
+    const addresses = [`--metrics-bind-address=127.0.0.1:${metrics}`, `--health-probe-bind-address=127.0.0.1:${probes}`];
+    const program = this.start(process.execPath, ["dist/cli/main.js", "run", `--kubeconfig=${this.plane.kubeconfig}`, ...addresses, ...flags]);
+    /** The sum of the metric lines that match. */
+    const count = async (pattern: RegExp) => {
+      const lines = (await (await fetch(`http://127.0.0.1:${metrics}/metrics`)).text()).split("\n");
+      return lines.filter((line) => pattern.test(line)).reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+    };
+    return Object.assign(program, { count });
+  }
+
+  /** Watches objects for the stopwatch. `seen` has the time of each one's latest change since it was last cleared. */
+  async observe(resource: ApiResource, matches: (object: AnyObject) => boolean, query: Query = {}) {
+    const seen = new Map<string, number>();
+    let open = false;
+    const changed = (object: AnyObject, deleted: boolean) => deleted || !matches(object) || seen.set(nameKey(object.metadata), performance.now());
+    const nothing = () => {};
+    const sink = { keep: (object) => object, listing: nothing, listed: nothing, failed: nothing, changed, watching: () => (open = true) };
+    void listWatch(this.client, resource, { ...query, metadataOnly: true, firstItemOnly: true }, sink, this.watching.signal);
+    await until(() => open, "the watch");
+    return seen;
+  }
+}

@@ -1,0 +1,87 @@
+// npm run bench -- [--rounds N] [SCENARIO...]. Progress goes to standard error, the table to standard output.
+import { availableParallelism, cpus, totalmem } from "node:os";
+import { parseArgs } from "node:util";
+import { Samples } from "./measure.js";
+import { renderRuns, scaleRun } from "./scale.js";
+import { crowdedRun, failoverRun, namespacesRun, trustRun } from "./trust.js";
+import { eventSources, exposures, policies } from "./workloads.js";
+
+const { values, positionals } = parseArgs({ allowPositionals: true, options: { rounds: { type: "string", default: "3" } } });
+const rounds = Number(values.rounds);
+const samples = new Samples();
+const rows: string[][] = [];
+process.setMaxListeners(0);
+
+/** Runs each in turn, round after round, so that a change in the machine's mood falls on all alike. */
+async function interleave<T>(variants: readonly T[], run: (variant: T) => Promise<void>) {
+  for (let round = 0; round < rounds; round++) for (const variant of variants) await run(variant);
+}
+
+function compare(work: string, unit: string, ours: string, [label, theirs]: [string, string], atMost: number) {
+  const ratio = samples.median(ours) / samples.median(theirs);
+  rows.push([work, samples.text(ours, unit), `${label}: ${samples.text(theirs, unit)}`, ratio.toFixed(2), `≤ ${atMost}`, ratio <= atMost ? "yes" : "**no**"]);
+}
+
+function expect(work: string, unit: string, name: string, target: string, holds: (value: number) => boolean) {
+  rows.push([work, samples.text(name, unit), "", "", target, holds(samples.median(name)) ? "yes" : "**no**"]);
+}
+
+const scaling = (work: string, workload: (size: number) => object, size: number) => async () => {
+  await interleave([size / 10, size], (count) => scaleRun(samples, `${work} ${count}`, workload(count)));
+  const [large, small] = [`${work} ${size}`, `${work} ${size / 10}`];
+  compare(`${size.toLocaleString("en")} ${work}, CPU time`, "s", large, ["a tenth", small], 12);
+  compare("Derivations for one change among them", "", `${large} derivations`, ["a tenth", `${small} derivations`], 1);
+};
+
+const scenarios: Record<string, () => Promise<void>> = {
+  async trust() {
+    await interleave(["meshwright", "peer", "limit"] as const, (contestant) => trustRun(samples, contestant));
+    compare("2,000 namespaces, start to last copy", "s", "start meshwright", ["limit", "start limit"], 1.25);
+    compare("The same", "s", "start meshwright", ["peer, one worker", "start peer"], 1);
+    compare("Root rotation over them", "s", "rotation meshwright", ["limit", "rotation limit"], 1.25);
+    expect("Objects written for it", "", "rotation writes", "2,003 copies and the state", (writes) => writes === 2004);
+    expect("Copies that a new namespace overtakes in it", "", "overtaken", "most", (copies) => copies > 1000);
+    compare("Deleted copy to restored, median of 200", "ms", "repair meshwright", ["peer", "repair peer"], 1.25);
+    compare("Peak memory at 2,000 namespaces", "MiB", "memory meshwright", ["peer", "memory peer"], 1.5);
+    expect("Writes in 5 s after a restart", "", "restart writes", "0", (writes) => writes === 0);
+  },
+  async "default-rate"() {
+    await trustRun(samples, "peer at its default rate");
+    rows.push(["2,000 namespaces, one run", "", `peer at its default rate limit: ${samples.text("start peer at its default rate", "s")}`, "", "", ""]);
+  },
+  async crowded() {
+    await interleave(["meshwright", "peer"] as const, (contestant) => crowdedRun(samples, contestant));
+    compare("Peak memory beside 10,000 ConfigMaps of 10 KiB", "MiB", "crowded meshwright", ["peer", "crowded peer"], 0.5);
+  },
+  async namespaces() {
+    await interleave([2000, 20_000], (count) => namespacesRun(samples, count));
+    compare("20,000 namespaces, CPU time", "s", "namespaces 20000", ["2,000", "namespaces 2000"], 12);
+    compare("CPU time for one more among them", "ms", "one of 20000", ["2,000", "one of 2000"], 1.25);
+  },
+  exposures: scaling("Exposures", exposures, 2000),
+  webhooks: scaling("EventSources", eventSources, 2000),
+  placement: scaling("policies", policies, 200),
+  async render() {
+    await renderRuns(samples, rounds);
+    compare("`render` of 10,000 manifests", "s", "render", ["parse and print", "parse and print"], 2);
+  },
+  async failover() {
+    await interleave([undefined], () => failoverRun(samples));
+    expect("Takeover after a graceful stop", "s", "failover SIGTERM", "≤ 3 s", (seconds) => seconds <= 3);
+    expect("Takeover after a kill", "s", "failover SIGKILL", "≤ 20 s", (seconds) => seconds <= 20);
+  },
+};
+
+const chosen = positionals.length > 0 ? positionals : Object.keys(scenarios);
+if (process.platform !== "linux" || !(rounds >= 1) || chosen.some((name) => !Object.hasOwn(scenarios, name))) {
+  console.error(`Usage, on Linux: npm run bench -- [--rounds N] [${Object.keys(scenarios).join("|")}]...`);
+  process.exit(2);
+}
+for (const name of chosen) {
+  console.error(name);
+  await scenarios[name]();
+}
+const header = ["Work", "Meshwright", "Against", "Ratio", "Target", "Met"];
+for (const row of [header, header.map(() => "---"), ...rows]) console.log(`| ${row.join(" | ")} |`);
+console.log(`\n${availableParallelism()} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}, ${rounds} rounds`);
+process.exit();
