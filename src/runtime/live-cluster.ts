@@ -26,6 +26,16 @@ function changes(path: string, before: unknown, after: unknown): PatchOperation[
   );
 }
 
+/** A CRD with no served version, or whose names were refused, is not late: it has no objects to show. */
+function isMeantToBeServed(definition: AnyObject | undefined): definition is AnyObject {
+  const { spec, status } = (definition ?? {}) as {
+    spec?: { versions?: { served?: boolean }[] };
+    status?: { conditions?: { type: string; status: string }[] };
+  };
+  const isEstablished = status?.conditions?.some((one) => one.type === "Established" && one.status === "True");
+  return isEstablished === true && spec?.versions?.some(({ served }) => served) === true;
+}
+
 /** A real API server. */
 export class LiveCluster implements ClusterApi {
   /** `guard` throws when this process may not write. */
@@ -64,12 +74,14 @@ export class LiveCluster implements ClusterApi {
     const known = new Set(discovery.resources.map(qualifiedPlural));
     const keep = (definition: AnyObject): string => definition.metadata.name;
     const { items } = await this.client.list(CUSTOM_RESOURCE_DEFINITIONS, { metadataOnly: true }, keep, signal);
-    return items
-      .filter((name) => !known.has(name))
-      .map((name) => {
-        const [plural, ...group] = name.split(".");
-        return { group: group.join("."), plural, message: `the CRD ${name} exists but is not served` };
-      });
+    const unknown = items.filter((name) => !known.has(name));
+    const definitions = await Promise.all(
+      unknown.map((name) => this.client.get(CUSTOM_RESOURCE_DEFINITIONS, { name }, { signal })),
+    );
+    return definitions.filter(isMeantToBeServed).map(({ metadata: { name } }) => {
+      const [plural, ...group] = name.split(".");
+      return { group: group.join("."), plural, message: `the CRD ${name} exists but is not served yet` };
+    });
   }
 
   get(resource: ApiResource, name: ObjectName): Promise<AnyObject | undefined> {

@@ -1,3 +1,78 @@
-import type { ControllerGroup } from "../../runtime/index.js";
+import { defineController, UserError } from "../../runtime/index.js";
+import type { Controller, ControllerGroup, Flag, StatusInput } from "../../runtime/index.js";
+import { Binding, BindingPolicy, CustomTransform, INVENTORY, ManagedCluster } from "./api.js";
+import { borrowedCrds } from "./crds.js";
+import { deliver, type Transport } from "./delivery.js";
+import { direct } from "./direct.js";
+import { registration } from "./inventory.js";
+import { ocm } from "./ocm.js";
+import { resolve, transportWarnings } from "./resolve.js";
+import { shipmentsOf, unknownShipments, withheldNotes, type Shipment } from "./shipments.js";
+import { policyStatus } from "./status.js";
+import { PropertyMap } from "./templates.js";
 
-export const placement: ControllerGroup = { name: "placement", optIn: true, controllers: () => [] };
+const DELIVERY: Flag = {
+  name: "delivery",
+  description: "how placement gets objects to clusters; none only writes Bindings",
+  default: "none",
+  allowed: ["none", "ocm", "direct"],
+};
+
+// One name in every mode, so that Bindings stay ours when the mode changes. Each mode watches only what it writes
+// itself, so it prunes nothing of another's.
+const common = {
+  name: "placement",
+  for: BindingPolicy,
+  readsAnyKind: true,
+  // Reading Bindings shows those that others made, too.
+  reads: [Binding, ManagedCluster],
+  writes: [Binding],
+  status: ({ status }: StatusInput<BindingPolicy, unknown>): object => policyStatus(status),
+};
+
+const resolving = (): Controller =>
+  defineController({
+    ...common,
+    derive({ parent, read }) {
+      const result = resolve(parent, read);
+      return { ...result, problems: [...(result.problems ?? []), ...transportWarnings(parent, read)] };
+    },
+  });
+
+const delivering = (transport: Transport): Controller =>
+  defineController<BindingPolicy, Shipment, true>({
+    ...common,
+    reads: [...common.reads, CustomTransform, PropertyMap],
+    writes: [...common.writes, ...(transport.writes ?? [])],
+    ...(transport.connect && { connect: transport.connect }),
+    prepare({ parent, read }) {
+      const result = resolve(parent, read);
+      if (result.keep) return result;
+      const { name } = parent.metadata;
+      const notes = [...(result.notes ?? []), ...withheldNotes(name, read)];
+      return { ...result, notes, shared: true, unknownItems: unknownShipments(name, read) };
+    },
+    each: ({ parent, read }) => shipmentsOf(parent.metadata.name, read),
+    derive: ({ parent, item, read }) => deliver(transport, parent, item, read),
+  });
+
+export const placement: ControllerGroup = {
+  name: "placement",
+  optIn: true,
+  flags: [DELIVERY],
+  clusters: [INVENTORY.slice(1)],
+  borrowedCrds,
+  fleet: { flags: { delivery: "direct", instance: "sandbox" }, register: registration },
+  controllers(settings) {
+    const { instance } = settings;
+    const mode = settings.flag(DELIVERY);
+    if (mode === "none") return [resolving()];
+    if (instance === "default") {
+      throw new UserError(
+        `--delivery ${mode} needs a named --instance, so that two hubs never prune each other's objects. ` +
+          "Pass one that no other hub uses, such as --instance hub-eu, and keep it.",
+      );
+    }
+    return [delivering(mode === "ocm" ? ocm(instance) : direct)];
+  },
+};

@@ -26,8 +26,10 @@ export class DiscoveryInput {
   }
 
   private start(): void {
-    this.running = new AbortController();
+    const { signal } = (this.running = new AbortController());
     const become = (value: Discovery | Unknown): void => {
+      // A late answer would be taken for a current one when reading starts again.
+      if (signal.aborted) return;
       if (!equal(value, this.value)) this.source.changed();
       this.value = value;
     };
@@ -36,6 +38,6 @@ export class DiscoveryInput {
       const message = `Cannot discover the cluster's types: ${messageOf(error)}`;
       become(new Unknown({ severity: "Error", reason: "ReadFailed", message, remedy: "Check the API server." }));
     };
-    this.api.followDiscovery({ discovered: become, failed }, this.running.signal);
+    this.api.followDiscovery({ discovered: become, failed }, signal);
   }
 }

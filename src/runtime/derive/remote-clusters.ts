@@ -35,6 +35,8 @@ interface Remote {
   secret?: KubeconfigSecret;
   /** The kubeconfig in use, or why there is none. */
   access?: string | Problem;
+  /** The controller no longer knows the cluster and its Secret is gone, so nothing there can ever be pruned. */
+  deregistered?: boolean;
   connector: Computation;
 }
 
@@ -107,15 +109,17 @@ export class RemoteClusters {
     return this.problem ? [this.problem, ...unseen] : unseen;
   }
 
-  /** Stops watching where nothing of ours is left or wanted. */
+  /** Stops watching where nothing of ours is left or wanted, or can be reached ever again. */
   tidy(): void {
     const { targets } = this.runner.planner;
     if (this.unread) return;
     for (const [cluster, remote] of this.remotes) {
       for (const type of remote.kinds.keys()) {
         const watched = targets.watched.get(type);
-        if (!watched || (watched.feed.unknown && !watched.feed.absent)) continue;
-        if (hasWork(watched.targets)) continue;
+        if (!watched || some(watched.targets, isInUse)) continue;
+        const isUnseen = watched.feed.unknown && !watched.feed.absent;
+        if (!remote.deregistered && (isUnseen || some(watched.targets, mayNeedPruning))) continue;
+        if (isUnseen) this.reportToAll();
         targets.unwatch(type);
         remote.kinds.delete(type);
         this.bookkeeper.invalidate();
@@ -199,24 +203,30 @@ export class RemoteClusters {
   }
 
   private kubeconfigOf(cluster: string, remote: Remote, read: Reader): { text: string; origin: string } {
-    const secret = this.runner.controller.connect?.(cluster, read) ?? remote.secret;
+    remote.deregistered = false;
+    const named = this.runner.controller.connect?.(cluster, read);
+    const secret = named ?? remote.secret;
+    remote.deregistered = !secret;
     if (!secret) throw new Unknown(unusable(`Cluster ${cluster} names no kubeconfig Secret`));
     if (!equal(secret, remote.secret)) this.bookkeeper.invalidate();
     remote.secret = secret;
     const kind = defineKind<Secret>({ ...Secret, cluster: secret.cluster });
     const origin = describeRef(refTo(kind, secret));
     const object = read.get(kind, secret);
-    const text = object && textAt(object, secret.key);
+    remote.deregistered = !named && !object;
+    const text = object ? textAt(object, secret.key) : read.assume(origin);
     if (!text) throw new Unknown(unusable(`Cluster ${cluster}: ${origin} is missing, or has no key ${secret.key}`));
     return { text, origin };
   }
 }
 
+const isInUse = ({ claims, busy, holds, awaited, source }: Target): boolean =>
+  claims.size + holds + awaited > 0 || busy || source !== undefined;
+
 /** An object that is never to be deleted needs no record. */
-function hasWork(targets: Iterable<Target>): boolean {
-  for (const target of targets) {
-    const isLeftover = target.mark?.deletion === "Never" && target.claims.size === 0;
-    if (!isLeftover || target.busy || target.holds > 0 || target.awaited > 0 || target.source) return true;
-  }
+const mayNeedPruning = ({ mark }: Target): boolean => mark?.deletion !== "Never";
+
+function some(targets: Iterable<Target>, test: (target: Target) => boolean): boolean {
+  for (const target of targets) if (test(target)) return true;
   return false;
 }

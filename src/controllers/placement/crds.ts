@@ -1,0 +1,52 @@
+import { standInCrdOf, type AnyObject, type Kind } from "../../runtime/index.js";
+import { Binding, CustomTransform, ManagedCluster } from "./api.js";
+
+const text = { type: "string" };
+const flag = { type: "boolean" };
+const texts = { type: "array", items: text };
+
+const record = (properties: object, required?: string[]): object => ({ type: "object", properties, required });
+
+const keyedList = (keys: string[], items: object): object => ({
+  type: "array",
+  items,
+  "x-kubernetes-list-type": "map",
+  "x-kubernetes-list-map-keys": keys,
+});
+
+function entries(keys: string[]): object {
+  const required = [...keys, "version", "resourceVersion"];
+  const properties = {
+    ...Object.fromEntries(required.map((name) => [name, text])),
+    createOnly: flag,
+    statusCollectors: texts,
+    wantSingletonReportedState: flag,
+    wantMultiWECReportedState: flag,
+  };
+  return keyedList(keys, record(properties, required));
+}
+
+function crdWithSpec(kind: Kind, description: string, spec: object): AnyObject {
+  const crd = standInCrdOf(kind);
+  const status = { type: "object", "x-kubernetes-preserve-unknown-fields": true };
+  const schema = { openAPIV3Schema: { description, ...record({ spec, status }) } };
+  const { versions, ...definition } = crd.spec as { versions: object[] };
+  return { ...crd, spec: { ...definition, versions: versions.map((version) => ({ ...version, schema })) } };
+}
+
+/** Just enough of KubeStellar's and the inventory's kinds. BindingPolicy's CRD comes from its schema. */
+export function borrowedCrds(): AnyObject[] {
+  const binding = record({
+    destinations: keyedList(["clusterId"], record({ clusterId: text }, ["clusterId"])),
+    workload: record({
+      clusterScope: entries(["group", "resource", "name"]),
+      namespaceScope: entries(["group", "resource", "namespace", "name"]),
+    }),
+  });
+  const transform = record({ apiGroup: text, resource: text, remove: texts }, ["apiGroup", "resource"]);
+  return [
+    crdWithSpec(Binding, "The objects and clusters that the BindingPolicy of this name selects.", binding),
+    crdWithSpec(CustomTransform, "Fields to remove from every delivered object of one resource.", transform),
+    standInCrdOf(ManagedCluster),
+  ];
+}

@@ -1,0 +1,35 @@
+import type { Controller, Reader, Ref, Result } from "../../runtime/index.js";
+import type { BindingPolicy } from "./api.js";
+import { kubeconfigSecretOf } from "./inventory.js";
+import { isCreateOnly } from "./selection.js";
+import { parcelFor, type Parcel, type Shipment } from "./shipments.js";
+
+export interface Consignment extends Parcel {
+  policy: BindingPolicy;
+  shipment: Shipment;
+  createOnly: boolean;
+}
+
+/** One way of getting objects to clusters. */
+export interface Transport extends Pick<Controller, "writes" | "connect"> {
+  /** The object that is written for a shipment. */
+  placeOf(shipment: Shipment): Ref;
+  send(consignment: Consignment, read: Reader): Result;
+}
+
+/** A policy that selects every Secret must not hand each cluster the keys to the others. */
+function isClusterCredential({ type, namespace, name }: Shipment, read: Reader): boolean {
+  const isSecret = type.group === "" && type.plural === "secrets";
+  return isSecret && namespace !== undefined && kubeconfigSecretOf(namespace, read)?.name === name;
+}
+
+export function deliver(transport: Transport, policy: BindingPolicy, shipment: Shipment, read: Reader): Result {
+  if (isClusterCredential(shipment, read)) return { reason: "a cluster's kubeconfig is never delivered" };
+  const { value: parcel, problem } = parcelFor(shipment, read);
+  // Kept by name: keeping vaguely would stop the pruning of every shared object.
+  const keep = [transport.placeOf(shipment)];
+  if (problem) return { keep, problems: [problem], reason: "its manifest cannot be made" };
+  if (!parcel) return { keep, reason: "it has just been deleted" };
+  const createOnly = isCreateOnly(shipment.type, shipment, shipment.cluster, read);
+  return transport.send({ ...parcel, policy, shipment, createOnly }, read);
+}

@@ -1,0 +1,42 @@
+import { defineKind, output, refTo } from "../../runtime/index.js";
+import type { AnyObject, ApiResource, Kind, KubeObject, Output } from "../../runtime/index.js";
+import { ADOPT, DELIVERED_TO } from "./api.js";
+import type { Transport } from "./delivery.js";
+import { kubeconfigSecretOf } from "./inventory.js";
+import { holdsOtherObjects } from "./shipments.js";
+
+const kindOn = (cluster: string, type: ApiResource): Kind<KubeObject> => defineKind({ ...type, cluster });
+
+/** Every namespace gets one from its own cluster, so there is nothing to contest. */
+function isPlainDefaultAccount({ apiVersion, kind, metadata, ...content }: AnyObject): boolean {
+  const isPlain = Object.keys(content).length === 0 && !metadata.annotations;
+  return apiVersion === "v1" && kind === "ServiceAccount" && metadata.name === "default" && isPlain;
+}
+
+/** Applies each object to its cluster. */
+export const direct: Transport = {
+  connect: kubeconfigSecretOf,
+
+  placeOf: (shipment) => refTo(kindOn(shipment.cluster, shipment.type), shipment),
+
+  send({ policy, shipment: { cluster, type, prerequisites }, manifest, uid, createOnly }) {
+    const annotations = { ...manifest.metadata.annotations, [DELIVERED_TO]: cluster };
+    const mayAdopt = policy.metadata.annotations?.[ADOPT] === "true";
+    const retain = holdsOtherObjects(type);
+    const after = prerequisites.map(({ type, name }): Output => output(kindOn(cluster, type), { metadata: { name } }));
+    const copy = output(
+      kindOn(cluster, type),
+      { ...manifest, metadata: { ...manifest.metadata, annotations } },
+      {
+        shared: true,
+        createOnly,
+        retain,
+        after,
+        acceptForeign: retain || isPlainDefaultAccount(manifest),
+        // If the hub is among its own clusters, adopting the original would end in deleting it.
+        adopt: mayAdopt && ((existing) => existing.metadata.uid !== uid),
+      },
+    );
+    return { objects: [copy] };
+  },
+};

@@ -1,0 +1,95 @@
+import { describeRef, generatedName, output, refTo } from "../../runtime/index.js";
+import type { ObjectName, Problem, Ref, Result } from "../../runtime/index.js";
+import { DELIVERED_TO, ManifestWork, type WorkCondition } from "./api.js";
+import type { Consignment, Transport } from "./delivery.js";
+import { holdsOtherObjects, type Subject } from "./shipments.js";
+
+/** Open Cluster Management's webhook refuses more than 512,000 bytes of manifests. The rest is for the wrapping. */
+const MAX_MANIFEST_BYTES = 500_000;
+
+/** The conditions of a work that come back to the policy. Each is also the name of a count. */
+export const AGENT_CONDITIONS = ["Applied", "Available"] as const;
+export const WORKS = "works";
+
+/** It names no policy and no API version, so that policies share a work, and it never moves. */
+function workName(instance: string, cluster: string, { type, namespace = "", name }: Subject): ObjectName {
+  const identity = [instance, type.group, type.plural, namespace, name];
+  return { namespace: cluster, name: generatedName([type.kind, namespace, name], ...identity) };
+}
+
+// The CRD's defaults are spelt out, so that what is stored equals what was sent.
+function specOf({ shipment: { type, namespace, name }, manifest, createOnly }: Consignment): ManifestWork["spec"] {
+  const config = {
+    resourceIdentifier: { group: type.group, resource: type.plural, ...(namespace && { namespace }), name },
+    feedbackScrapeType: "Poll",
+    updateStrategy: createOnly
+      ? { type: "CreateOnly" }
+      : { type: "ServerSideApply", serverSideApply: { fieldManager: "work-agent", force: true } },
+  };
+  return {
+    workload: { manifests: [manifest] },
+    manifestConfigs: [config],
+    ...(holdsOtherObjects(type) && { deleteOption: { propagationPolicy: "Orphan" } }),
+  };
+}
+
+function agentProblem(object: Ref, work: ManifestWork, { type, reason, message }: WorkCondition): Problem {
+  const detail = work.status?.resourceStatus?.manifests?.[0]?.conditions?.find((one) => one.type === type)?.message;
+  // The agent passes on its API server's words, which may quote a value.
+  const cause = object.kind === "Secret" ? reason : detail || message || reason;
+  const { namespace, name } = work.metadata;
+  return {
+    severity: "Error",
+    reason: `Not${type}`,
+    object,
+    message: `${describeRef(object)} is not ${type.toLowerCase()}: ${cause?.slice(0, 600) ?? "no cause is given"}`,
+    remedy: `Correct the object or the cluster. The status of ManifestWork ${namespace}/${name} has the details.`,
+  };
+}
+
+/** What the cluster's agent says of the present generation of a work. */
+function agentReport(object: Ref, work: ManifestWork | undefined): Result {
+  const counts: Record<string, number> = { [WORKS]: 1 };
+  const problems: Problem[] = [];
+  for (const type of AGENT_CONDITIONS) {
+    const condition = work?.status?.conditions?.find((one) => one.type === type);
+    const { generation } = work?.metadata ?? {};
+    if (!work || !condition || (condition.observedGeneration ?? generation) !== generation) continue;
+    if (condition.status === "True") counts[type] = 1;
+    else if (condition.status === "False") problems.push(agentProblem(object, work, condition));
+  }
+  const isDone = AGENT_CONDITIONS.every((type) => counts[type]);
+  return { counts, problems, pending: isDone ? undefined : `Waiting for the agent of cluster ${object.cluster}` };
+}
+
+const tooLarge = (object: Ref, bytes: number): Problem => ({
+  severity: "Error",
+  reason: "TooLarge",
+  terminal: true,
+  object,
+  message: `${describeRef(object)} has ${bytes} bytes, and a ManifestWork holds ${MAX_MANIFEST_BYTES}`,
+  remedy: "Make it smaller, or use --delivery direct. The last version that was delivered stays.",
+});
+
+/** Writes one ManifestWork per cluster and object, for Open Cluster Management's agents. */
+export const ocm = (instance: string): Transport => ({
+  writes: [ManifestWork],
+
+  placeOf: (shipment) => refTo(ManifestWork, workName(instance, shipment.cluster, shipment)),
+
+  send(consignment, read) {
+    const { shipment, manifest } = consignment;
+    const { cluster } = shipment;
+    const name = workName(instance, cluster, shipment);
+    const bytes = Buffer.byteLength(JSON.stringify(manifest));
+    if (bytes > MAX_MANIFEST_BYTES) {
+      const problems = [tooLarge(refTo(manifest), bytes)];
+      return { keep: [refTo(ManifestWork, name)], problems, reason: "it is too large for a ManifestWork" };
+    }
+    const after = shipment.prerequisites.map((earlier) => refTo(ManifestWork, workName(instance, cluster, earlier)));
+    const metadata = { ...name, annotations: { [DELIVERED_TO]: cluster } };
+    const work = output(ManifestWork, { metadata, spec: specOf(consignment) }, { shared: true, after });
+    if (read.fromFiles) return { objects: [work] };
+    return { objects: [work], ...agentReport({ ...refTo(manifest), cluster }, read.output(ManifestWork, name)) };
+  },
+});

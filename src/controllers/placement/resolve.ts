@@ -1,0 +1,50 @@
+import { refTo, type Problem, type Reader, type Result } from "../../runtime/index.js";
+import { Binding, type BindingPolicy } from "./api.js";
+import { bindingFor } from "./binding.js";
+import { clauseWarnings, invalidSelectors } from "./clauses.js";
+import { destinationsOf, selectionOf, type Selection } from "./selection.js";
+
+const MAX_NAMED = 10;
+
+function notesOn({ spec }: BindingPolicy, { types }: Selection, clusters: readonly string[]): string[] {
+  const more = clusters.length > MAX_NAMED ? ` and ${clusters.length - MAX_NAMED} more` : "";
+  const noCluster = spec.clusterSelectors?.length
+    ? "no ManagedCluster matches spec.clusterSelectors"
+    : "spec.clusterSelectors is empty, which selects no cluster; [{}] selects all";
+  const counts = types.flatMap(({ type, objects }) => (objects.length > 0 ? `${type.plural} (${objects.length})` : []));
+  const noObject = spec.downsync?.length
+    ? "no object matches spec.downsync"
+    : "spec.downsync is empty, which selects no object";
+  return [
+    clusters.length > 0 ? `clusters: ${clusters.slice(0, MAX_NAMED).join(", ")}${more}` : noCluster,
+    counts.length > 0 ? `objects: ${counts.join(", ")}` : noObject,
+  ];
+}
+
+/** What KubeStellar's transport controller has written in the Binding's status. */
+export const transportWarnings = ({ metadata }: BindingPolicy, read: Reader): Problem[] =>
+  (read.output(Binding, metadata)?.status?.errors ?? []).map((error) => ({
+    severity: "Warning",
+    reason: "TransportError",
+    object: refTo(Binding, metadata),
+    message: `The transport controller reports: ${error}`,
+    remedy: "Correct what it names, or see its log.",
+  }));
+
+/** From a policy to its Binding. */
+export function resolve(policy: BindingPolicy, read: Reader): Result {
+  const { metadata, spec } = policy;
+  // Passing over a cluster selector would withdraw workloads because of a slip of the pen.
+  const broken = invalidSelectors("spec.clusterSelectors", spec.clusterSelectors, "nothing is changed");
+  if (broken.length > 0) {
+    const problems = broken.map((fault): Problem => ({ severity: "Error", terminal: true, ...fault }));
+    return { keep: true, reason: "a cluster selector is invalid", problems };
+  }
+  const clusters = read.memo(destinationsOf, metadata.name);
+  const selection = read.memo(selectionOf, metadata.name);
+  return {
+    objects: [bindingFor(policy, selection, clusters, read.output(Binding, metadata))],
+    problems: [...selection.gaps.map(({ problem }) => problem), ...(spec.downsync ?? []).flatMap(clauseWarnings)],
+    notes: notesOn(policy, selection, clusters),
+  };
+}

@@ -1,0 +1,122 @@
+import { compareText, defineIndex, defineKind, defineMemo, digest, isSavedState } from "../../runtime/index.js";
+import { Namespace, nameKey } from "../../runtime/index.js";
+import type { AnyObject, ApiResource, Index, KubeObject, ObjectName, Problem, Reader } from "../../runtime/index.js";
+import { BindingPolicy, ManagedCluster, type Modulations } from "./api.js";
+import { canMatch, combined, matches, ruleOf, type Rule } from "./clauses.js";
+import { reasonToWithhold, withoutHubFields } from "./hub-fields.js";
+import { candidateRules, namespaceLabelsIfKnown } from "./rule-index.js";
+
+/** All that is held of an object beside its metadata: no body, and so no Secret value. */
+interface Summary extends KubeObject {
+  content: string;
+  withheld?: string;
+}
+
+// The uid is in the digest because a recreated object is a new one to KubeStellar's transport controller.
+const summarise = (object: AnyObject): Omit<Summary, keyof KubeObject> => ({
+  content: digest([object.metadata.uid, withoutHubFields(object)]),
+  withheld: reasonToWithhold(object),
+});
+
+export interface Selected extends ObjectName {
+  /** The digest of its deliverable content. */
+  content: string;
+  /** A version at which it had that content. Objects from files have none. */
+  resourceVersion?: string;
+  withheld?: string;
+  modulations: Modulations;
+}
+
+/** A type, or a whole group, whose objects cannot be known now. */
+export interface Gap {
+  group: string;
+  plural?: string;
+  problem: Problem;
+}
+
+export interface Selection {
+  /** Every type that the policy can match and that could be listed. */
+  types: { type: ApiResource; objects: readonly Selected[] }[];
+  gaps: Gap[];
+}
+
+const createOnlyKey = (name: ObjectName): string => `createOnly ${nameKey(name)}`;
+
+/** Files each object under the policies that select it. */
+const selectedOfType = (type: ApiResource): Index<Summary, Selected & { policy: string }> =>
+  defineIndex({
+    name: `selected ${type.plural}`,
+    over: defineKind<Summary>({ ...type, project: summarise }),
+    *entries(object, read) {
+      if (isSavedState(object)) return;
+      const { metadata, content, withheld } = object;
+      const byPolicy = new Map<string, Modulations>();
+      for (const { policy, rule } of candidateRules(type, metadata, read)) {
+        if (!matches(rule, type, metadata, (namespace) => namespaceLabelsIfKnown(namespace, read))) continue;
+        const earlier = byPolicy.get(policy);
+        byPolicy.set(policy, earlier ? combined([earlier, rule.modulations]) : rule.modulations);
+      }
+      const { namespace, name, resourceVersion } = metadata;
+      for (const [policy, modulations] of byPolicy) {
+        const selected = { policy, namespace, name, resourceVersion, content, withheld, modulations };
+        yield [policy, selected];
+        if (modulations.createOnly) yield [createOnlyKey(metadata), selected];
+      }
+    },
+  });
+
+function listSelected(policy: string, type: ApiResource, rules: readonly Rule[], read: Reader): readonly Selected[] {
+  // The index takes an unreadable Namespace for no match. This read fails then, so that nothing is dropped.
+  if (rules.some((rule) => rule.namespaceSelectors)) read.get(Namespace, { name: "default" });
+  return read.lookup(selectedOfType(type), policy);
+}
+
+const typeUnavailable = (cause: string): Problem => ({
+  severity: "Error",
+  reason: "TypeUnavailable",
+  message: `Cannot tell which objects are selected, because ${cause}`,
+  remedy: "Repair or remove that API, or leave it out with apiGroup. Its objects stay as they are meanwhile.",
+});
+
+export const selectionOf = defineMemo({
+  name: "objects selected by",
+  compute(read, policy: string): Selection {
+    const rules = (read.get(BindingPolicy, { name: policy })?.spec.downsync ?? []).map(ruleOf);
+    const selection: Selection = { types: [], gaps: [] };
+    if (rules.length === 0) return selection;
+    const { resources, unavailable } = read.discovery();
+    for (const { group, version, kind, plural, namespaced } of resources) {
+      const type = { group, version, kind, plural, namespaced };
+      const relevant = rules.filter((rule) => canMatch(rule, type));
+      if (relevant.length === 0) continue;
+      const { value: objects, problem } = read.attempt(() => listSelected(policy, type, relevant, read));
+      if (problem) selection.gaps.push({ group, plural, problem });
+      else selection.types.push({ type, objects });
+    }
+    for (const { message, ...type } of unavailable) {
+      if (rules.some((rule) => canMatch(rule, type)))
+        selection.gaps.push({ ...type, problem: typeUnavailable(message) });
+    }
+    return selection;
+  },
+});
+
+export const destinationsOf = defineMemo({
+  name: "clusters selected by",
+  compute(read, policy: string): string[] {
+    const selectors = read.get(BindingPolicy, { name: policy })?.spec.clusterSelectors ?? [];
+    const clusters = selectors.flatMap((selector) => read.list(ManagedCluster, { selector }));
+    return [...new Set(clusters.map(({ metadata }) => metadata.name))].sort(compareText);
+  },
+});
+
+const selectsCluster = defineMemo({
+  name: "policy selects cluster",
+  compute: (read, policy: string, cluster: string): boolean => read.memo(destinationsOf, policy).includes(cluster),
+});
+
+/** As between clauses, so between policies: one that asks for createOnly on a cluster decides for all. */
+export const isCreateOnly = (type: ApiResource, name: ObjectName, cluster: string, read: Reader): boolean =>
+  read
+    .lookup(selectedOfType(type), createOnlyKey(name))
+    .some(({ policy }) => read.memo(selectsCluster, policy, cluster));

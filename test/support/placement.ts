@@ -1,0 +1,75 @@
+const KUBESTELLAR = "control.kubestellar.io/v1alpha1";
+
+export const policy = (name: string, downsync: object[], clusterSelectors: object[] = [{}], annotations?: object) => ({
+  apiVersion: KUBESTELLAR,
+  kind: "BindingPolicy",
+  metadata: { name, annotations },
+  spec: { clusterSelectors, downsync },
+});
+
+export const managedCluster = (name: string, labels: object = {}, annotations?: object) => ({
+  apiVersion: "cluster.open-cluster-management.io/v1",
+  kind: "ManagedCluster",
+  metadata: { name, labels, annotations },
+  spec: { hubAcceptsClient: true },
+});
+
+export const customTransform = (name: string, apiGroup: string, resource: string, remove: string[]) => ({
+  apiVersion: KUBESTELLAR,
+  kind: "CustomTransform",
+  metadata: { name },
+  spec: { apiGroup, resource, remove },
+});
+
+export const withMetadata = (object, metadata: object) => ({
+  ...object,
+  metadata: { ...object.metadata, ...metadata },
+});
+
+export const templated = (object) =>
+  withMetadata(object, { annotations: { "control.kubestellar.io/expand-templates": "true" } });
+
+export const deployment = (namespace: string, name: string, labels?: object) => ({
+  apiVersion: "apps/v1",
+  kind: "Deployment",
+  metadata: { namespace, name, labels },
+  spec: {
+    selector: { matchLabels: { app: name } },
+    template: { metadata: { labels: { app: name } }, spec: { containers: [{ name, image: "web:1" }] } },
+  },
+});
+
+export const widgetCrd = (served = true) => ({
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  metadata: { name: "widgets.example.org" },
+  spec: {
+    group: "example.org",
+    scope: "Namespaced",
+    names: { kind: "Widget", plural: "widgets" },
+    versions: ["v1beta1", "v1"].map((name) => ({
+      name,
+      served,
+      storage: name === "v1",
+      schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
+    })),
+  },
+});
+
+export const widget = (namespace: string, name: string) => ({
+  apiVersion: "example.org/v1",
+  kind: "Widget",
+  metadata: { namespace, name },
+  spec: { size: 1 },
+});
+
+export const entriesIn = (binding) => [
+  ...(binding.spec.workload?.clusterScope ?? []),
+  ...(binding.spec.workload?.namespaceScope ?? []),
+];
+
+/** A Binding's entries, as `resource namespace/name`. */
+export const namesIn = (binding): string[] =>
+  entriesIn(binding).map(({ resource, namespace, name }) => `${resource} ${namespace ? `${namespace}/` : ""}${name}`);
+
+export const conditionIn = (status, type: string) => status.conditions.find((condition) => condition.type === type);
