@@ -1,7 +1,7 @@
 import type { Controller, Reader, Ref, Result } from "../../runtime/index.js";
 import type { BindingPolicy } from "./api.js";
 import { kubeconfigSecretOf } from "./inventory.js";
-import { isCreateOnly } from "./selection.js";
+import { hasInvalidClusterSelector, isCreateOnly } from "./selection.js";
 import { parcelFor, type Parcel, type Shipment } from "./shipments.js";
 
 export interface Consignment extends Parcel {
@@ -25,9 +25,10 @@ function isClusterCredential({ type, namespace, name }: Shipment, read: Reader):
 
 export function deliver(transport: Transport, policy: BindingPolicy, shipment: Shipment, read: Reader): Result {
   if (isClusterCredential(shipment, read)) return { reason: "a cluster's kubeconfig is never delivered" };
-  const { value: parcel, problem } = parcelFor(shipment, read);
   // Kept by name: keeping vaguely would stop the pruning of every shared object.
   const keep = [transport.placeOf(shipment)];
+  if (hasInvalidClusterSelector(policy)) return { keep, reason: "a cluster selector is invalid" };
+  const { value: parcel, problem } = parcelFor(shipment, read);
   if (problem) return { keep, problems: [problem], reason: "its manifest cannot be made" };
   if (!parcel) return { keep, reason: "it has just been deleted" };
   const createOnly = isCreateOnly(shipment.type, shipment, shipment.cluster, read);

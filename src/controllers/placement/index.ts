@@ -47,7 +47,6 @@ const delivering = (transport: Transport): Controller =>
     ...(transport.connect && { connect: transport.connect }),
     prepare({ parent, read }) {
       const result = resolve(parent, read);
-      if (result.keep) return result;
       const { name } = parent.metadata;
       const notes = [...(result.notes ?? []), ...withheldNotes(name, read)];
       return { ...result, notes, shared: true, unknownItems: unknownShipments(name, read) };

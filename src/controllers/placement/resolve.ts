@@ -34,11 +34,10 @@ export const transportWarnings = ({ metadata }: BindingPolicy, read: Reader): Pr
 /** From a policy to its Binding. */
 export function resolve(policy: BindingPolicy, read: Reader): Result {
   const { metadata, spec } = policy;
-  // Passing over a cluster selector would withdraw workloads because of a slip of the pen.
-  const broken = invalidSelectors("spec.clusterSelectors", spec.clusterSelectors, "nothing is changed");
+  const broken = invalidSelectors("spec.clusterSelectors", spec.clusterSelectors, "the policy is paused");
   if (broken.length > 0) {
     const problems = broken.map((fault): Problem => ({ severity: "Error", terminal: true, ...fault }));
-    return { keep: true, reason: "a cluster selector is invalid", problems };
+    return { keep: [refTo(Binding, metadata)], reason: "a cluster selector is invalid", problems };
   }
   const clusters = read.memo(destinationsOf, metadata.name);
   const selection = read.memo(selectionOf, metadata.name);

@@ -1,5 +1,5 @@
 import { compareText, defineIndex, defineKind, defineMemo, digest, isSavedState } from "../../runtime/index.js";
-import { Namespace, nameKey } from "../../runtime/index.js";
+import { isValidSelector, Namespace, nameKey } from "../../runtime/index.js";
 import type { AnyObject, ApiResource, Index, KubeObject, ObjectName, Problem, Reader } from "../../runtime/index.js";
 import { BindingPolicy, ManagedCluster, type Modulations } from "./api.js";
 import { canMatch, combined, matches, ruleOf, type Rule } from "./clauses.js";
@@ -101,10 +101,16 @@ export const selectionOf = defineMemo({
   },
 });
 
+/** Passing over such a selector would withdraw workloads because of a slip of the pen. */
+export const hasInvalidClusterSelector = ({ spec }: BindingPolicy): boolean =>
+  spec.clusterSelectors?.every(isValidSelector) === false;
+
+/** With an invalid selector, every cluster may be meant. */
 export const destinationsOf = defineMemo({
   name: "clusters selected by",
   compute(read, policy: string): string[] {
-    const selectors = read.get(BindingPolicy, { name: policy })?.spec.clusterSelectors ?? [];
+    const parent = read.get(BindingPolicy, { name: policy });
+    const selectors = parent && hasInvalidClusterSelector(parent) ? [{}] : (parent?.spec.clusterSelectors ?? []);
     const clusters = selectors.flatMap((selector) => read.list(ManagedCluster, { selector }));
     return [...new Set(clusters.map(({ metadata }) => metadata.name))].sort(compareText);
   },
