@@ -15,6 +15,17 @@ spec:
       objectSelectors:
         - matchLabels: { app: shop }
 ---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: cluster-1
+  labels: { name: cluster-1, sandbox: "true" }
+  annotations:
+    # Only for --delivery direct: a Secret in the namespace cluster-1. The sandbox makes it with --clusters.
+    meshwright.dev/kubeconfig-secret: kubeconfig
+spec:
+  hubAcceptsClient: true
+---
 apiVersion: v1
 kind: Namespace
 metadata:

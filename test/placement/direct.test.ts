@@ -45,6 +45,7 @@ describe("direct delivery", () => {
     await oslo.until("Deployment", web, { spec: { replicas: 1 } });
     await paris.until("ConfigMap", settings, { data: { k: "paris 1" } });
 
+    await hub.apply(policy("bystander", allIn(ns), only("oslo")));
     const endOutage = proxies.paris.inject(() => true, { lose: "request" });
     proxies.paris.resetConnections();
     await hub.apply(settingsAt("2"));
@@ -53,6 +54,9 @@ describe("direct delivery", () => {
     await oslo.untilGone("Widget", `${ns}/w`);
     const { errors } = await hub.untilReason("BindingPolicy", "p", "ClusterUnreachable");
     expect(errors[0]).toContain("Cluster paris");
+    await eventually(() => expect(first.operator.idle).toBe(true));
+    expect((await hub.untilReason("BindingPolicy", "bystander")).errors).toBeUndefined();
+    await hub.delete("BindingPolicy", "bystander");
     endOutage();
     await paris.until("ConfigMap", settings, { data: { k: "paris 2" } });
     await paris.untilGone("Widget", `${ns}/w`);
@@ -176,8 +180,10 @@ describe("direct delivery", () => {
       await hub.until("BindingPolicy", "p", { status: { errors: [expect.stringContaining(`uses ${field}`)] } });
     }
 
-    await hub.delete("Secret", "paris/kubeconfig");
     await hub.delete("ManagedCluster", "paris");
+    const warning = expect.stringContaining("ClusterUnreachable (warning): Cluster paris");
+    await hub.until("BindingPolicy", "p", { status: { errors: [warning] } });
+    await hub.delete("Secret", "paris/kubeconfig");
     await eventually(async () => expect(await ledger()).toEqual({ [LEDGER]: { clusters: [entry("oslo")] } }));
     await eventually(async () => expect((await hub.untilReason("BindingPolicy", "p")).errors).toBeUndefined());
     expect(await paris.get("ConfigMap", `${ns}/c`)).toBeDefined();

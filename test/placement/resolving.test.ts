@@ -1,4 +1,6 @@
 import { describe, expect, it } from "vitest";
+import { Discoverer } from "../../src/kube/discovery.js";
+import { LiveCluster } from "../../src/runtime/live-cluster.js";
 import { useCluster } from "../support/cluster.js";
 import { configMap, namespace, secret } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
@@ -17,6 +19,33 @@ async function running(...input) {
   await operator.settled();
   return operator;
 }
+
+describe("discovery", () => {
+  /** The real client, with what it asks of the discovery roots changed. */
+  const asking = (change: (path: string) => [string, object]) =>
+    Object.assign(Object.create(cluster.client), {
+      open: (method: string, path: string, options: object) => {
+        const [other, extra] = /^\/apis?$/.test(path) ? change(path) : [path, {}];
+        return cluster.client.open(method, other, { ...options, ...extra });
+      },
+    });
+
+  it("finds the same types on a server without aggregated discovery", async () => {
+    const legacy = asking((path) => [path, { headers: { accept: "application/json" } }]);
+    const found = await new Discoverer(cluster.client).discover();
+    expect(found.resources.map(({ plural }) => plural)).toContain("bindingpolicies");
+    expect(await new Discoverer(legacy).discover()).toEqual(found);
+  });
+
+  it("does not take a CRD that the server has yet to list for deleted", async () => {
+    const stop = new AbortController();
+    const starting = new LiveCluster(asking(() => ["/api", {}]));
+    const { unavailable } = await new Promise((discovered, failed) =>
+      starting.followDiscovery({ discovered, failed }, stop.signal),
+    ).finally(() => stop.abort());
+    expect(unavailable.map(({ plural }) => plural)).toContain("managedclusters");
+  });
+});
 
 describe("a policy's Binding", () => {
   it("is taken over, restored and removed, while others' status and finalizers are respected", async () => {

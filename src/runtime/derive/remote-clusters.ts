@@ -60,6 +60,8 @@ export class RemoteClusters {
   private readonly becameRead = new Source();
   /** Why the ledger cannot be saved. */
   private problem?: Problem;
+  /** The problems that concerned every parent at the last tidying. They also change when wishes do. */
+  private lastCommon: Problem[] = [];
 
   constructor(
     private readonly runner: Runner,
@@ -98,13 +100,20 @@ export class RemoteClusters {
     return isRemote(kind.cluster) && !this.saved.has(kind.type);
   }
 
-  /** What keeps us from seeing a cluster, for the parents that may have objects there. */
-  problems(): Problem[] {
-    const { watched } = this.runner.planner.targets;
+  /**
+   * What keeps us from pruning in a cluster. Parents that want objects there learn of it from those, so it concerns
+   * the parents that left objects there, and every parent if none would tell of it otherwise.
+   */
+  problems(parent?: string): Problem[] {
     const unseen = [...this.remotes.values()].flatMap(({ kinds }) => {
-      const feeds = [...kinds.keys()].map((type) => watched.get(type)?.feed);
-      const problem = feeds.find((feed) => feed?.unknown?.problem && !feed.absent)?.unknown?.problem;
-      return problem ? [{ ...problem, severity: "Warning" as const }] : [];
+      const watched = [...kinds.keys()].flatMap((type) => this.runner.planner.targets.watched.get(type) ?? []);
+      const blind = watched.filter(({ feed }) => feed.unknown?.problem && !feed.absent);
+      const any = (test: (target: Target) => boolean): boolean => blind.some(({ targets }) => some(targets, test));
+      const problem = blind[0]?.feed.unknown?.problem;
+      const isLeftByParent = (target: Target): boolean =>
+        target.mark !== undefined && target.mark.parent === parent && mayNeedPruning(target);
+      const concerns = problem && (!any(({ claims }) => claims.size > 0) || any(isLeftByParent));
+      return concerns ? [{ ...problem, severity: "Warning" as const }] : [];
     });
     return this.problem ? [this.problem, ...unseen] : unseen;
   }
@@ -113,6 +122,9 @@ export class RemoteClusters {
   tidy(): void {
     const { targets } = this.runner.planner;
     if (this.unread) return;
+    const common = this.problems();
+    if (!equal(common, this.lastCommon)) this.reportToAll();
+    this.lastCommon = common;
     for (const [cluster, remote] of this.remotes) {
       for (const type of remote.kinds.keys()) {
         const watched = targets.watched.get(type);
