@@ -29,6 +29,7 @@ export const direct: Transport = {
       { ...manifest, metadata: { ...manifest.metadata, annotations } },
       {
         shared: true,
+        howToAdopt: mayAdopt ? "deselect the cluster, which is the hub" : `annotate the policy with ${ADOPT}=true`,
         createOnly,
         retain,
         after,

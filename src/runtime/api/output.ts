@@ -12,6 +12,8 @@ export interface OutputOptions<T = KubeObject> {
   after?: readonly (Output | Ref)[];
   /** Takes over an existing object that is not ours, in place. Default: false, which reports a Conflict. */
   adopt?: boolean | ((existing: T) => boolean);
+  /** How a user asks for `adopt`, for the remedy of a Conflict, as in "set spec.adopt". */
+  howToAdopt?: string;
   /** Lets `adopt` take an object from another instance of this operator. Default: false, since both would fight. */
   adoptFromOtherInstances?: boolean;
   /** An existing object that is not ours will do, and is left alone. Default: false. */

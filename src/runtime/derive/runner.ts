@@ -132,9 +132,9 @@ export class Runner implements Authority {
     return this.remote?.blocks(target) ?? false;
   }
 
-  /** Problems that concern every parent. */
-  commonProblems(): Problem[] {
-    return this.remote?.problems() ?? [];
+  /** Problems that concern a parent but come from none of its derivations. */
+  commonProblems(parent: string): Problem[] {
+    return this.remote?.problems(parent) ?? [];
   }
 
   /** Forgets departed parents of which nothing is left, and clusters in which nothing is. */

@@ -51,11 +51,12 @@ const READ: Step = { purpose: "read" };
 
 export function conflict(target: Target, holder: Pick<Mark, "controller" | "parent"> | undefined): Problem {
   const object = refTo(target.kind, target.name);
+  const howToAdopt = oldest(target.claims)?.output.howToAdopt ?? "ask for it to be adopted";
   const [cause, remedy] = holder
     ? [`is held by ${holder.parent} (${holder.controller}), which wants other content`, "Change or delete one of them."]
     : target.otherInstance
       ? [`belongs to the instance ${target.otherInstance}`, `Delete it, or remove its ${MARK} annotation.`]
-      : ["already exists and is not ours", "Delete it, or ask for it to be adopted."];
+      : ["already exists and is not ours", `Delete it, or ${howToAdopt}.`];
   return { severity: "Error", reason: "Conflict", object, message: `${describeRef(object)} ${cause}`, remedy };
 }
 

@@ -12,7 +12,7 @@ export const problemKey = ({ reason, object, message }: Problem): string =>
 
 /** A parent's problems, each once, worst first. */
 export function problemsOf(parent: Parent): Problem[] {
-  const all = [...parent.runner.commonProblems(), ...parent.tally.problems.keys()];
+  const all = [...parent.runner.commonProblems(parent.parent), ...parent.tally.problems.keys()];
   const distinct = new Map(all.map((problem) => [problemKey(problem), problem]));
   return [...distinct].sort(([a, p], [b, q]) => rank(p) - rank(q) || compareText(a, b)).map(([, problem]) => problem);
 }
