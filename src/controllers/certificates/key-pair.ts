@@ -1,0 +1,40 @@
+import { createPrivateKey, X509Certificate, type KeyObject } from "node:crypto";
+import { parseCertificates } from "./pem.js";
+
+/** What a server's certificate says about itself. Times are in milliseconds since the epoch. */
+export interface Leaf {
+  /** In lower case. */
+  dnsNames: string[];
+  notBefore: number;
+  notAfter: number;
+}
+
+/** A fault completes a sentence about the pair, and quotes none of it. */
+export type ParsedKeyPair = { chain: string; leaf: Leaf; fault?: undefined } | { fault: string };
+
+function parseKey(text: string): KeyObject | undefined {
+  try {
+    return createPrivateKey(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reads a chain, leaf first, and checks that the key is the leaf's. */
+export function parseKeyPair(chainText: string, keyText: string): ParsedKeyPair {
+  const parsed = parseCertificates(chainText);
+  if (parsed.fault) return { fault: `has a certificate entry that ${parsed.fault.message}` };
+  const chain = parsed.bare ? chainText : parsed.certificates.map(({ pem }) => pem).join("");
+  const x509 = new X509Certificate(chain);
+  const key = parseKey(keyText);
+  if (!key) return { fault: "has a private key that is encrypted or is not PEM" };
+  if (!x509.checkPrivateKey(key)) return { fault: "has a private key that does not match its first certificate" };
+  // Node quotes a name that holds a comma and escapes the comma, so splitting is safe.
+  const names = (x509.subjectAltName ?? "").split(", ");
+  const dnsNames = names.flatMap((name) => (name.startsWith("DNS:") ? name.slice(4).toLowerCase() : []));
+  return { chain, leaf: { dnsNames, notBefore: Date.parse(x509.validFrom), notAfter: Date.parse(x509.validTo) } };
+}
+
+/** As clients judge it: the common name does not count, and a wildcard stands for exactly one label. */
+export const covers = ({ dnsNames }: Leaf, host: string): boolean =>
+  dnsNames.includes(host) || dnsNames.includes(host.replace(/^[^.]+/, "*"));

@@ -1,0 +1,89 @@
+import { generatedName, nameKey, type Problem, type Reader } from "../../runtime/index.js";
+import type { GatewayProfile } from "../gateway/api.js";
+import { EXPOSURE, tenureOf, type Holder, type Listener, type Tenure } from "../gateway/hosts.js";
+import { allowsBackend, allowsHost, hostPatterns, namespaceRefusal, profileNamed } from "../gateway/profile.js";
+import { selectorOf, selectsWithin, serversOf } from "../gateway/servers.js";
+import { livePolicies } from "../gateway/sharing.js";
+import { Gateway } from "../istio/traffic.js";
+import { backendOf, namespaceOf, wantedHosts, type Exposure } from "./api.js";
+import { credentialsFor, type Credentials } from "./credentials.js";
+
+/** What an Exposure may serve as things stand, before those who wait for the same hosts are considered. */
+export interface Admission {
+  /** Undefined if it is missing, or refuses the Exposure as a whole. */
+  profile?: GatewayProfile;
+  /** The hosts that are allowed, and that nobody else holds. Empty while anything else is in the way. */
+  listeners: (Listener & Pick<Tenure, "is">)[];
+  credentials?: Credentials;
+  problems: Problem[];
+}
+
+/** Where the Gateway and the VirtualService go. */
+export const routeName = (exposure: Exposure): { namespace: string; name: string } => ({
+  namespace: namespaceOf(exposure),
+  name: exposure.spec.objectName ?? generatedName([exposure.metadata.name], EXPOSURE),
+});
+
+function backendRefusal(exposure: Exposure, profile: GatewayProfile): Problem | undefined {
+  const { namespace } = backendOf(exposure);
+  if (allowsBackend(profile, namespaceOf(exposure), namespace)) return undefined;
+  return {
+    severity: "Error",
+    reason: "BackendNotAllowed",
+    message: `GatewayProfile ${profile.metadata.name} does not allow backends in the namespace ${namespace}`,
+    remedy: "Use a Service in the Exposure's own namespace, or have that one added to spec.allow.backendNamespaces.",
+  };
+}
+
+const hostRefusal = (profile: GatewayProfile, namespace: string, host: string): Problem => ({
+  severity: "Error",
+  reason: "HostNotAllowed",
+  message: `GatewayProfile ${profile.metadata.name} does not allow the host ${host} in the namespace ${namespace}`,
+  remedy: `Use a host that matches ${hostPatterns(profile, namespace).join(" or ")}, or have it added to spec.allow.hosts.`,
+});
+
+/** A foreign Gateway of the wanted name is no rival: it is either adopted, or reported as a Conflict. */
+const speaksFor =
+  (exposure: Exposure) =>
+  ({ owner, metadata }: Holder): boolean =>
+    owner
+      ? owner.controller === EXPOSURE && nameKey(owner) === nameKey(exposure.metadata)
+      : nameKey(metadata) === nameKey(routeName(exposure));
+
+function alreadyPassesThrough(exposure: Exposure, profile: GatewayProfile, read: Reader): boolean {
+  const gateway = read.get(Gateway, routeName(exposure));
+  if (!gateway || !selectsWithin(profile.spec.selector, selectorOf(gateway))) return false;
+  return serversOf(gateway).some(({ traffic }) => traffic === "tcp");
+}
+
+/** Permission comes first, so that no Secret is read for one who is refused, and no such read delays a withdrawal. */
+export function admit(exposure: Exposure, read: Reader): Admission {
+  const namespace = namespaceOf(exposure);
+  const { value: profile, problem } = profileNamed(exposure.spec.gatewayProfile, read);
+  if (!profile) return { listeners: [], problems: [problem] };
+  const refusal = namespaceRefusal(profile, namespace, read) ?? backendRefusal(exposure, profile);
+  if (refusal) return { listeners: [], problems: [refusal] };
+
+  const { port, selector } = profile.spec;
+  const { listeners, problems }: Admission = { listeners: [], problems: [] };
+  for (const host of wantedHosts(exposure)) {
+    const { is, problem }: Tenure = allowsHost(profile, namespace, host)
+      ? tenureOf({ host, port, selector }, speaksFor(exposure), read)
+      : { is: "taken", problem: hostRefusal(profile, namespace, host) };
+    if (problem) problems.push(problem);
+    if (is !== "taken") listeners.push({ host, port, selector, is });
+  }
+  if (listeners.length === 0) return { profile, listeners, problems };
+
+  const lockout = exposure.spec.tls.mode === "Passthrough" ? livePolicies(selector, read) : undefined;
+  if (lockout) problems.push(lockout);
+  const hosts = listeners.map(({ host }) => host);
+  const credentials = credentialsFor(exposure, profile, hosts, read);
+  const isBlocked = credentials.problems.length > 0 || (lockout && !alreadyPassesThrough(exposure, profile, read));
+  return {
+    profile,
+    credentials,
+    listeners: isBlocked ? [] : listeners,
+    problems: [...problems, ...credentials.problems],
+  };
+}

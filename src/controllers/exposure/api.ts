@@ -1,0 +1,132 @@
+import * as z from "zod";
+import { defineResource, fields, withRules, type ObjectOf } from "../../runtime/index.js";
+import { MESHWRIGHT_API } from "../api-group.js";
+import { atLeastOneSecond, certificateStatus, hostName } from "../gateway/api.js";
+
+const caIn = (kind: string): z.ZodOptional<z.ZodObject<{ name: z.ZodString; key: z.ZodDefault<z.ZodString> }>> =>
+  z
+    .object({
+      name: fields.objectName.describe(`The ${kind}'s name.`),
+      key: fields.dataKey.default("ca.crt").describe("The key that holds PEM certificates."),
+    })
+    .describe(`A ${kind} in this namespace.`)
+    .optional();
+
+const ca = withRules(z.object({ configMap: caIn("ConfigMap"), secret: caIn("Secret") }), {
+  cel: "has(self.configMap) != has(self.secret)",
+  holds: ({ configMap, secret }) => !configMap !== !secret,
+  message: "give exactly one of configMap and secret",
+});
+
+const upstreamTLS = withRules(
+  z.object({
+    mode: z
+      .enum(["Verify", "None", "InsecureSkipVerify"])
+      .default("Verify")
+      .describe("Verify checks the backend's certificate, None sends plain text, InsecureSkipVerify only encrypts."),
+    ca: ca.optional().describe("The CA that signed the backend's certificate."),
+    serverName: fields.objectName
+      .optional()
+      .describe("Sent as SNI, and required of the backend's certificate. Default: <service>.<namespace>.svc."),
+  }),
+  {
+    cel: "(self.mode == 'Verify') == has(self.ca)",
+    holds: (value) => (value.mode === "Verify") === (value.ca !== undefined),
+    message: "mode Verify needs ca, and the other modes take none",
+  },
+  {
+    cel: "self.mode != 'None' || !has(self.serverName)",
+    holds: ({ mode, serverName }) => mode !== "None" || serverName === undefined,
+    message: "mode None takes no serverName",
+  },
+);
+
+const tls = withRules(
+  z.object({
+    mode: z
+      .enum(["Passthrough", "Terminate"])
+      .default("Passthrough")
+      .describe("Passthrough routes by SNI and leaves TLS to the backend. Terminate serves HTTPS at the gateway."),
+    secretName: fields.objectName
+      .optional()
+      .describe("For Terminate: a TLS Secret in this namespace. Default: the profile's certificate."),
+  }),
+  {
+    cel: "self.mode == 'Terminate' || !has(self.secretName)",
+    holds: ({ mode, secretName }) => mode === "Terminate" || secretName === undefined,
+    message: "secretName needs mode Terminate",
+  },
+);
+
+const connection = z.object({
+  maxConnections: z.int().min(1).max(2_147_483_647).default(5000).describe("The most that one gateway pod opens."),
+  keepalive: z
+    .object({
+      time: atLeastOneSecond.default("7200s").describe("How long a connection is idle before the first probe."),
+      interval: atLeastOneSecond.default("75s").describe("The time between probes."),
+    })
+    .prefault({})
+    .describe("TCP keepalive."),
+  maxDuration: atLeastOneSecond.optional().describe("How long a connection may last. Default: no limit."),
+});
+
+const spec = z.object({
+  gatewayProfile: fields.objectName.describe("The GatewayProfile whose pods serve the hosts."),
+  hosts: z.array(hostName).min(1).max(64).describe("The DNS names to serve. No wildcards."),
+  service: z
+    .object({
+      name: z
+        .string()
+        .max(63)
+        .regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/, "must be a Service name: lower-case letters, digits, and - inside")
+        .describe("The Service's name."),
+      namespace: fields.namespaceName.optional().describe("Default: this one. The profile must allow any other."),
+      port: fields.port.default(443).describe("The Service's port."),
+    })
+    .describe("The backend."),
+  tls: tls.prefault({}).describe("TLS between clients and the gateway."),
+  upstreamTLS: upstreamTLS.optional().describe("TLS between the gateway and the backend. Required with Terminate."),
+  connection: connection.prefault({}).describe("Connections from the gateway to the backend."),
+  objectName: fields.objectName.optional().describe("The name of the Gateway and VirtualService. Default: generated."),
+  adopt: z.boolean().default(false).describe("Whether existing objects of that name are taken over, in place."),
+  replacesIngress: fields.objectName
+    .optional()
+    .describe("An Ingress in this namespace for these hosts, to delete once they are served."),
+  commonMetadata: fields.commonMetadata,
+});
+
+export const Exposure = defineResource({
+  ...MESHWRIGHT_API,
+  kind: "Exposure",
+  plural: "exposures",
+  shortNames: ["expo"],
+  namespaced: true,
+  description: "Publishes a TLS Service, such as an API server, through the Istio gateway pods of a GatewayProfile.",
+  spec: withRules(spec, {
+    cel: "(self.tls.mode == 'Terminate') == has(self.upstreamTLS)",
+    holds: (value) => (value.tls.mode === "Terminate") === (value.upstreamTLS !== undefined),
+    message: "tls.mode Terminate needs upstreamTLS, and Passthrough takes none",
+  }),
+  status: {
+    urls: z.array(z.string()).describe("Where the Service is routed from."),
+    certificate: certificateStatus,
+  },
+  columns: [
+    { name: "Mode", type: "string", jsonPath: ".spec.tls.mode" },
+    { name: "URL", type: "string", jsonPath: ".status.urls[0]" },
+    { name: "Profile", type: "string", jsonPath: ".spec.gatewayProfile", priority: 1 },
+    { name: "Expires", type: "string", jsonPath: ".status.certificate.notAfter", priority: 1 },
+  ],
+});
+
+export type Exposure = ObjectOf<typeof Exposure>;
+
+export const namespaceOf = ({ metadata }: Exposure): string => metadata.namespace ?? "";
+
+/** In lower case, each once. */
+export const wantedHosts = ({ spec }: Exposure): string[] => [...new Set(spec.hosts.map((host) => host.toLowerCase()))];
+
+export const backendOf = (exposure: Exposure): { namespace: string; name: string; port: number } => ({
+  ...exposure.spec.service,
+  namespace: exposure.spec.service.namespace ?? namespaceOf(exposure),
+});

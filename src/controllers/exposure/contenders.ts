@@ -1,0 +1,72 @@
+// Exposures as their rivals see them.
+import { defineIndex, defineMemo, nameKey, parseNameKey, type Labels, type Reader } from "../../runtime/index.js";
+import { EXPOSURE, seniorityOf, type Contender, type Listener } from "../gateway/hosts.js";
+import { profileNamed } from "../gateway/profile.js";
+import { mayOverlap } from "../gateway/servers.js";
+import { Gateway } from "../istio/traffic.js";
+import { admit, routeName } from "./admission.js";
+import { Exposure, wantedHosts } from "./api.js";
+
+// These indexes read nothing else: one entry that waited for a Secret would suspend every Exposure.
+const byHost = defineIndex({
+  name: "Exposures by host",
+  over: Exposure,
+  entries: (exposure) => wantedHosts(exposure).map((host) => [host, seniorityOf(exposure.metadata)] as const),
+});
+
+const passthroughProfiles = defineIndex({
+  name: "profiles of passthrough Exposures",
+  over: Exposure,
+  distinct: true,
+  entries: ({ spec }) => (spec.tls.mode === "Passthrough" ? [["all", spec.gatewayProfile] as const] : []),
+});
+
+const passthroughByProfile = defineIndex({
+  name: "passthrough Exposures by profile",
+  over: Exposure,
+  entries: ({ metadata, spec }) =>
+    spec.tls.mode === "Passthrough" ? [[spec.gatewayProfile, nameKey(metadata)] as const] : [],
+});
+
+export const titleOf = (key: string): string => `Exposure ${key}`;
+
+function nameIsTaken(exposure: Exposure, read: Reader): boolean {
+  const gateway = read.get(Gateway, routeName(exposure));
+  if (!gateway) return false;
+  const owner = read.ownerOf(Gateway, gateway);
+  return owner ? nameKey(owner) !== nameKey(exposure.metadata) : !exposure.spec.adopt;
+}
+
+const bidsOf = defineMemo({
+  name: "hosts open to Exposure",
+  compute(read, key: string): Listener[] {
+    const bids = read.attempt(() => {
+      const exposure = read.get(Exposure, parseNameKey(key));
+      if (!exposure || exposure.metadata.deletionTimestamp || nameIsTaken(exposure, read)) return [];
+      return admit(exposure, read).listeners.map(({ host, port, selector }) => ({ host, port, selector }));
+    });
+    return bids.value ?? [];
+  },
+});
+
+/** Exposures that cannot be read, or whose controller is off, will not be served, and so contend for nothing. */
+const ifServed = <T>(read: Reader, lookup: () => readonly T[]): readonly T[] =>
+  (read.isRunning(EXPOSURE) && read.attempt(lookup).value) || [];
+
+export const exposuresWanting = (host: string, read: Reader): Contender[] =>
+  ifServed(read, () => read.lookup(byHost, host)).map((metadata) => ({
+    title: titleOf(nameKey(metadata)),
+    metadata,
+    bid: () => read.memo(bidsOf, nameKey(metadata)).find((listener) => listener.host === host),
+  }));
+
+/** An Exposure that is free to pass TLS through these pods. Call it from a memo, which may read any kind. */
+export function passthroughContender(selector: Labels, read: Reader): string | undefined {
+  for (const name of ifServed(read, () => read.lookup(passthroughProfiles, "all"))) {
+    const profile = profileNamed(name, read).value;
+    if (!profile || !mayOverlap(profile.spec.selector, selector)) continue;
+    const key = read.lookup(passthroughByProfile, name).find((candidate) => read.memo(bidsOf, candidate).length > 0);
+    if (key) return titleOf(key);
+  }
+  return undefined;
+}

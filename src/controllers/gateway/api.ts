@@ -1,0 +1,99 @@
+import * as z from "zod";
+import { defineResource, durationMs, fields, withRules, type ObjectOf } from "../../runtime/index.js";
+import { MESHWRIGHT_API } from "../api-group.js";
+
+const LABEL = "[A-Za-z0-9]([-A-Za-z0-9]{0,61}[A-Za-z0-9])?";
+const LAST_LABEL = "[A-Za-z]([-A-Za-z0-9]{0,61}[A-Za-z0-9])?";
+const PATTERN_LABEL = "([-A-Za-z0-9]|[{]namespace[}])+";
+
+/** Istio would expand a name without a dot to a Service's, and clients send no SNI for an address. */
+export const hostName = z
+  .string()
+  .max(253)
+  .regex(
+    new RegExp(`^(${LABEL}[.])+${LAST_LABEL}$`),
+    "must be a full DNS name, such as api.example.org: no wildcard, port or IP address",
+  );
+
+const hostPattern = z
+  .string()
+  .max(253)
+  .regex(
+    new RegExp(`^([*][.])?${PATTERN_LABEL}([.]${PATTERN_LABEL})*$`),
+    "must be a DNS name, which may begin with *. and hold {namespace}",
+  );
+
+export const atLeastOneSecond = withRules(fields.duration, {
+  cel: "duration(self) >= duration('1s')",
+  holds: (duration) => durationMs(duration) >= 1000,
+  message: "must be at least 1s",
+});
+
+const podLabels = fields.labels
+  .refine((labels) => Object.keys(labels).length > 0, "must not be empty, which would select every gateway")
+  .meta({ ...fields.labels.meta(), minProperties: 1 });
+
+export const certificateStatus = z
+  .object({
+    secret: z.string().describe("The source, as namespace/name."),
+    notAfter: z.string().describe("When it expires."),
+  })
+  .describe("The certificate that is asked for.");
+
+const certificate = withRules(
+  z.object({
+    namespace: fields.namespaceName.describe("The Secret's namespace."),
+    name: fields.objectName.optional().describe("The Secret's name."),
+    selector: fields.labelSelector.optional().describe("In place of a name: labels that exactly one Secret there has."),
+  }),
+  {
+    cel: "has(self.name) != has(self.selector)",
+    holds: ({ name, selector }) => (name === undefined) !== (selector === undefined),
+    message: "give exactly one of name and selector",
+  },
+);
+
+export const GatewayProfile = defineResource({
+  ...MESHWRIGHT_API,
+  kind: "GatewayProfile",
+  plural: "gatewayprofiles",
+  shortNames: ["gwp"],
+  namespaced: false,
+  description: "Describes a set of Istio gateway pods, and who may publish through them.",
+  spec: z.object({
+    namespace: fields.namespaceName.describe("Where the gateway pods run."),
+    selector: podLabels.describe("The labels of the gateway pods."),
+    port: fields.port.default(443).describe("The port of the gateway's Service that clients connect to."),
+    clientAddress: z
+      .enum(["Peer", "Forwarded"])
+      .default("Peer")
+      .describe("Which address allow-lists test: the connection's, or behind a proxy the one that it forwards."),
+    certificate: certificate.optional().describe("The TLS Secret for those who terminate TLS and bring none."),
+    allow: z
+      .object({
+        namespaceSelectors: fields.labelSelectors
+          .min(1)
+          .describe("The namespaces whose Exposures and EventSources may use these pods. [{}] is all."),
+        hosts: z
+          .array(hostPattern)
+          .max(256)
+          .default([])
+          .describe("What Exposures may serve; none means any. {namespace} is their own; *. is one label or more."),
+        backendNamespaces: z
+          .array(fields.namespaceName)
+          .max(256)
+          .default([])
+          .describe("Where Exposures may point, besides their own namespace."),
+      })
+      .describe("Who may use these pods, and for what. Withdrawing permission withdraws the routes."),
+  }),
+  status: { certificate: certificateStatus },
+  columns: [
+    { name: "Pods in", type: "string", jsonPath: ".spec.namespace" },
+    { name: "Port", type: "integer", jsonPath: ".spec.port" },
+    { name: "Expires", type: "string", jsonPath: ".status.certificate.notAfter" },
+    { name: "Selector", type: "string", jsonPath: ".spec.selector", priority: 1 },
+  ],
+});
+
+export type GatewayProfile = ObjectOf<typeof GatewayProfile>;

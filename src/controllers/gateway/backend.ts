@@ -1,0 +1,26 @@
+import { defineKind, describeRef, refTo, Service } from "../../runtime/index.js";
+import type { ObjectName, Problem } from "../../runtime/index.js";
+
+/** A Service, with only what routing needs. */
+export const Backend = defineKind<Service>({ ...Service, fields: ["spec.ports", "spec.type"] });
+
+const EXPORT_TO = "networking.istio.io/exportTo";
+
+export const serviceHost = ({ namespace, name }: ObjectName, clusterDomain: string): string =>
+  `${name}.${namespace}.svc.${clusterDomain}`;
+
+/** Istio has no route to a Service that the gateway's namespace cannot see. */
+export function exportWarning(service: Service, gatewayNamespace: string): Problem | undefined {
+  const { annotations, namespace } = service.metadata;
+  const audience = (annotations?.[EXPORT_TO] || "*").split(",").map((entry) => entry.trim());
+  if (audience.some((entry) => ["*", gatewayNamespace].includes(entry === "." ? (namespace ?? "") : entry))) {
+    return undefined;
+  }
+  return {
+    severity: "Warning",
+    reason: "ServiceNotExported",
+    object: refTo(service),
+    message: `${describeRef(refTo(service))} is not exported to the gateway's namespace, ${gatewayNamespace}`,
+    remedy: `Add ${gatewayNamespace} to its annotation ${EXPORT_TO}.`,
+  };
+}

@@ -1,0 +1,36 @@
+import { byAge, defineMemo, type Problem, type Reader } from "../../runtime/index.js";
+import { exposuresWanting } from "../exposure/contenders.js";
+import { hostConflict, type Contender, type Listener } from "./hosts.js";
+import { mayOverlap } from "./servers.js";
+
+type Leader = Listener & Pick<Contender, "title" | "via">;
+
+const clash = (a: Listener, b: Listener): boolean => a.port === b.port && mayOverlap(a.selector, b.selector);
+
+/** Who goes first for a host, on each set of pods. One who could not serve it does not hold up the others. */
+const leadersFor = defineMemo({
+  name: "first in line for",
+  compute(read, host: string): Leader[] {
+    const contenders = [...exposuresWanting(host, read)];
+    const leaders: Leader[] = [];
+    if (contenders.length < 2) return leaders;
+    for (const contender of contenders.sort(byAge)) {
+      const bid = contender.bid();
+      if (bid && !leaders.some((leader) => clash(leader, bid))) {
+        leaders.push({ ...bid, title: contender.title, via: contender.via });
+      }
+    }
+    return leaders;
+  },
+});
+
+/** For a listener that nobody holds: the conflict with whoever has waited longer. */
+export function olderClaim(
+  listener: Listener,
+  self: Pick<Contender, "title" | "via">,
+  read: Reader,
+): Problem | undefined {
+  const isAlly = ({ title, via }: Leader): boolean => title === self.title || (via !== undefined && via === self.via);
+  const leader = read.memo(leadersFor, listener.host).find((other) => clash(other, listener) && !isAlly(other));
+  return leader && hostConflict(listener, `goes to the older ${leader.title}`);
+}
