@@ -1,6 +1,6 @@
 // Exposures as their rivals see them.
 import { defineIndex, defineMemo, nameKey, parseNameKey, type Labels, type Reader } from "../../runtime/index.js";
-import { EXPOSURE, seniorityOf, type Contender, type Listener } from "../gateway/hosts.js";
+import { EXPOSURE, seniorityOf, whileRunning, type Contender, type Listener } from "../gateway/hosts.js";
 import { profileNamed } from "../gateway/profile.js";
 import { mayOverlap } from "../gateway/servers.js";
 import { Gateway } from "../istio/traffic.js";
@@ -49,12 +49,8 @@ const bidsOf = defineMemo({
   },
 });
 
-/** Exposures that cannot be read, or whose controller is off, will not be served, and so contend for nothing. */
-const ifServed = <T>(read: Reader, lookup: () => readonly T[]): readonly T[] =>
-  (read.isRunning(EXPOSURE) && read.attempt(lookup).value) || [];
-
 export const exposuresWanting = (host: string, read: Reader): Contender[] =>
-  ifServed(read, () => read.lookup(byHost, host)).map((metadata) => ({
+  whileRunning(EXPOSURE, read, () => read.lookup(byHost, host)).map((metadata) => ({
     title: titleOf(nameKey(metadata)),
     metadata,
     bid: () => read.memo(bidsOf, nameKey(metadata)).find((listener) => listener.host === host),
@@ -62,7 +58,7 @@ export const exposuresWanting = (host: string, read: Reader): Contender[] =>
 
 /** An Exposure that is free to pass TLS through these pods. Call it from a memo, which may read any kind. */
 export function passthroughContender(selector: Labels, read: Reader): string | undefined {
-  for (const name of ifServed(read, () => read.lookup(passthroughProfiles, "all"))) {
+  for (const name of whileRunning(EXPOSURE, read, () => read.lookup(passthroughProfiles, "all"))) {
     const profile = profileNamed(name, read).value;
     if (!profile || !mayOverlap(profile.spec.selector, selector)) continue;
     const key = read.lookup(passthroughByProfile, name).find((candidate) => read.memo(bidsOf, candidate).length > 0);

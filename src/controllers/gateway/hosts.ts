@@ -40,6 +40,10 @@ export interface Contender {
   bid(): Listener | undefined;
 }
 
+/** Parents that cannot be read, or whose controller is off, will not be served, and so contend for nothing. */
+export const whileRunning = <T>(controller: string, read: Reader, lookup: () => readonly T[]): readonly T[] =>
+  (read.isRunning(controller) && read.attempt(lookup).value) || [];
+
 /** For an index, and for `exclusive`. It leaves the pods out, since different selectors may share some. */
 export const hostKey = ({ host, port }: Omit<Listener, "selector">): string => `${host}:${port}`;
 

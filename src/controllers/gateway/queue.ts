@@ -1,5 +1,6 @@
 import { byAge, defineMemo, type Problem, type Reader } from "../../runtime/index.js";
 import { exposuresWanting } from "../exposure/contenders.js";
+import { ingressesWanting } from "../webhooks/contenders.js";
 import { hostConflict, type Contender, type Listener } from "./hosts.js";
 import { mayOverlap } from "./servers.js";
 
@@ -11,7 +12,7 @@ const clash = (a: Listener, b: Listener): boolean => a.port === b.port && mayOve
 const leadersFor = defineMemo({
   name: "first in line for",
   compute(read, host: string): Leader[] {
-    const contenders = [...exposuresWanting(host, read)];
+    const contenders = [...exposuresWanting(host, read), ...ingressesWanting(host, read)];
     const leaders: Leader[] = [];
     if (contenders.length < 2) return leaders;
     for (const contender of contenders.sort(byAge)) {

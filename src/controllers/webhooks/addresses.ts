@@ -1,0 +1,85 @@
+import ipaddr from "ipaddr.js";
+import { parse as parseYaml } from "yaml";
+import { compareText, isRecord, own } from "../../runtime/index.js";
+import { MAX_ADDRESSES } from "./api.js";
+
+/** A fault completes a sentence about the text, and quotes none of it. */
+export type AddressList = { cidrs: string[]; fault?: undefined } | { fault: string };
+
+interface Range {
+  bytes: number[];
+  prefix: number;
+}
+
+function parseRange(entry: string): Range | undefined {
+  const [, text = "", length] = /^([0-9a-f:.]+)(?:\/(\d{1,3}))?$/i.exec(entry) ?? [];
+  // ipaddr.js would also take 10.1 and 010.0.0.1, which other parsers read differently.
+  const dotted = text.includes(".") ? text.slice(text.lastIndexOf(":") + 1) : undefined;
+  if (dotted !== undefined && !ipaddr.IPv4.isValidFourPartDecimal(dotted)) return undefined;
+  if (dotted !== text && !ipaddr.IPv6.isValid(text)) return undefined;
+  const address = ipaddr.parse(text);
+  let bytes = address.toByteArray();
+  let prefix = length === undefined ? bytes.length * 8 : Number(length);
+  if (prefix > bytes.length * 8) return undefined;
+  // A gateway sees such a client under its IPv4 address.
+  if (address.range() === "ipv4Mapped" && prefix >= 96) [bytes, prefix] = [bytes.slice(12), prefix - 96];
+  const mask = (index: number): number => 0xff00 >> Math.min(8, Math.max(0, prefix - index * 8));
+  return { bytes: bytes.map((byte, index) => byte & mask(index)), prefix };
+}
+
+const sortKey = ({ bytes, prefix }: Range): string => Buffer.from([bytes.length, ...bytes, prefix]).toString("hex");
+
+const withoutComments = (lines: readonly string[]): string[] =>
+  lines.map((line) => (line.split("#", 1)[0] ?? "").trim()).filter((line) => line !== "");
+
+/** Networks without host bits, each once, IPv4 first. One bad entry spoils the list: half a list locks senders out. */
+export function canonicalList(entries: readonly string[]): AddressList {
+  const ranges = new Map<string, Range>();
+  for (const [index, entry] of withoutComments(entries).entries()) {
+    const range = parseRange(entry);
+    if (!range) return { fault: `has an entry (number ${index + 1}) that is neither an IP address nor a CIDR` };
+    ranges.set(sortKey(range), range);
+    if (ranges.size > MAX_ADDRESSES) return { fault: `has more than ${MAX_ADDRESSES} entries` };
+  }
+  const sorted = [...ranges].sort(([a], [b]) => compareText(a, b));
+  return { cidrs: sorted.map(([, { bytes, prefix }]) => `${ipaddr.fromByteArray(bytes).toString()}/${prefix}`) };
+}
+
+function parseDocument(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    try {
+      // With the failsafe schema every scalar stays text, and an empty one is "".
+      return parseYaml(text, { schema: "failsafe", logLevel: "error" });
+    } catch {
+      return undefined;
+    }
+  }
+}
+
+/** The values at a path such as `a[].b`, or undefined if the document has another shape. */
+function valuesAt(document: unknown, field: string): unknown[] | undefined {
+  let values = [document];
+  for (const step of field.match(/\[\]|[^.[\]]+/g) ?? []) {
+    if (step === "[]") {
+      if (!values.every((value) => Array.isArray(value) || value === "")) return undefined;
+      values = values.filter((value) => value !== "").flat();
+    } else values = values.map((value) => (isRecord(value) ? own(value, step) : undefined));
+  }
+  return values.includes(undefined) ? undefined : values;
+}
+
+/** Reads JSON, YAML, or without a `field` one address per line. */
+export function parseAddressList(text: string, field?: string): AddressList {
+  const lines = withoutComments(text.split("\n"));
+  if (lines.length === 0 || (!field && !/^[-[{]/.test(lines[0] ?? ""))) return canonicalList(lines);
+  const document = parseDocument(text);
+  if (document === undefined) return { fault: "is neither JSON nor YAML" };
+  const entries = valuesAt(document, field ?? "")?.flatMap((value) => value ?? []);
+  if (!entries) return { fault: `has no field ${field}` };
+  if (!entries.every((entry) => typeof entry === "string")) {
+    return { fault: `has no list of addresses ${field ? `at ${field}` : "at its top"}` };
+  }
+  return canonicalList(entries.flatMap((entry) => entry.split("\n")));
+}

@@ -1,0 +1,54 @@
+import { nameKey, output, refTo, type Output, type Problem, type Reader, type Ref } from "../../runtime/index.js";
+import { certificateCopy, type ServerCertificate } from "../gateway/certificate.js";
+import { hostKey, WEBHOOKS } from "../gateway/hosts.js";
+import { profileNamed } from "../gateway/profile.js";
+import { olderClaim } from "../gateway/queue.js";
+import { Gateway } from "../istio/traffic.js";
+import { admit, blocks, type Admission } from "./admission.js";
+import type { WebhookIngress } from "./api.js";
+import { identityOf } from "./contenders.js";
+import type { Offer } from "./publish.js";
+
+/** What stands in front of all of a WebhookIngress's routes. */
+export interface Front {
+  front?: Offer["front"];
+  certificate?: ServerCertificate;
+  objects: Output[];
+  keep: Ref[];
+  problems: Problem[];
+}
+
+function ownGateway({ listener, placement }: Admission, certificate: ServerCertificate): Output[] {
+  const { host, port, selector } = listener;
+  const { namespace, name } = placement.gateway;
+  const copy = certificateCopy(certificate, namespace, WEBHOOKS);
+  const server = {
+    hosts: [`${namespace}/${host}`],
+    port: { number: port, name: "https", protocol: "HTTPS" },
+    tls: { mode: "SIMPLE", credentialName: copy.object.metadata.name } as const,
+  };
+  const content = { metadata: { namespace, name }, spec: { selector, servers: [server] } };
+  return [copy, output(Gateway, content, { needs: [copy], exclusive: [hostKey(listener)] })];
+}
+
+export function frontOf(ingress: WebhookIngress, read: Reader): Front {
+  const live = read.outputs(Gateway).map((gateway) => refTo(gateway));
+  const { value: profile, problem } = profileNamed(ingress.spec.gatewayProfile, read);
+  if (!profile) return { objects: [], keep: live, problems: [problem] };
+  const { value: admission, problem: unreadable } = read.attempt(() => admit(ingress, profile, read));
+  if (!admission) return { objects: [], keep: live, problems: [unreadable] };
+
+  const { listener, placement, certificate, certificateProblem } = admission;
+  const outranked = admission.tenure === "free" ? olderClaim(listener, identityOf(ingress), read) : undefined;
+  const problems = [...admission.problems, ...(outranked ? [outranked] : [])];
+  const isLive = live.some((gateway) => nameKey(gateway) === nameKey(placement.gateway));
+  // A Gateway that exists goes on with its last good certificate, and follows a new one whatever else is wrong.
+  const isOpen = !problems.some(blocks) && (isLive || !certificateProblem);
+  return {
+    front: isOpen ? { placement, port: listener.port } : undefined,
+    certificate,
+    objects: certificate && !certificateProblem && (isOpen || isLive) ? ownGateway(admission, certificate) : [],
+    keep: isOpen && !certificateProblem ? [] : live,
+    problems: certificateProblem ? [...problems, certificateProblem] : problems,
+  };
+}

@@ -1,0 +1,93 @@
+import * as z from "zod";
+import { compareText, digest, durationMs, timestamp, type Problem, type Reader } from "../../runtime/index.js";
+import type { AddressSource, SourceStatus, WebhookIngress } from "./api.js";
+import { readSource } from "./sources.js";
+
+const savedList = z.object({ cidrs: z.array(z.string()), staleSince: z.number().optional() });
+type SavedList = z.infer<typeof savedList>;
+
+/** The last good lists, by a digest of their definitions, so that none is ever used for another. */
+export const webhookState = z.object({ lists: z.record(z.string(), savedList) });
+export type WebhookState = z.infer<typeof webhookState>;
+
+interface Resolution {
+  /** Undefined while there is no good list. */
+  list?: SavedList;
+  isAssumed?: boolean;
+  fault?: string;
+  /** When the list was last known to be right. */
+  goodAt?: number;
+}
+
+function resolve(source: AddressSource, saved: SavedList | undefined, intervalMs: number, read: Reader): Resolution {
+  const reading = readSource(source, intervalMs, read);
+  if (reading.is === "good") return { list: { cidrs: reading.cidrs }, goodAt: reading.fetchedAt };
+  if (saved && reading.is === "skipped") return { list: saved };
+  if (saved) {
+    // The time of each success is not saved, since that would be a write per poll. The last came an interval earlier.
+    const staleSince = saved.staleSince ?? read.now();
+    return { list: { ...saved, staleSince }, fault: reading.fault, goodAt: staleSince - intervalMs };
+  }
+  const placeholder = reading.is === "bad" ? undefined : read.assume(reading.input);
+  return placeholder ? { list: { cidrs: [placeholder] }, isAssumed: true } : { fault: reading.fault };
+}
+
+function problemWith(name: string, { list, fault }: Resolution): Problem | undefined {
+  const field = `spec.sources.${name}`;
+  if (!list) {
+    const message = `The source ${name} has no good list, so nothing is published for it: ${fault}`;
+    return { severity: "Error", reason: "IPListUnavailable", message, remedy: `Mend the list, or correct ${field}.` };
+  }
+  if (fault) {
+    const message = `The source ${name} keeps its last good list: ${fault}`;
+    return { severity: "Warning", reason: "IPListStale", message, remedy: `Mend the list, or correct ${field}.` };
+  }
+  if (list.cidrs.length > 0) return undefined;
+  const message = `The source ${name} lists no address, so its routes are closed`;
+  return { severity: "Warning", reason: "IPListEmpty", message, remedy: `Add addresses, or remove ${field}.` };
+}
+
+function statusOf(name: string, { list }: Resolution): SourceStatus {
+  if (!list) return { name, state: "Unavailable", addresses: 0 };
+  const addresses = list.cidrs.length;
+  if (list.staleSince !== undefined) return { name, state: "Stale", addresses, staleSince: timestamp(list.staleSince) };
+  return { name, state: addresses > 0 ? "Fresh" : "Empty", addresses };
+}
+
+function noteOn({ name, state, addresses, staleSince }: SourceStatus): string {
+  const freshness = staleSince ? `stale since ${staleSince}` : state.toLowerCase();
+  return `source ${name}: ${addresses} ${addresses === 1 ? "range" : "ranges"}, ${freshness}`;
+}
+
+export interface Lists {
+  /** By source. Empty where nothing may be published. */
+  allowed: Map<string, string[]>;
+  state: WebhookState | undefined;
+  statuses: SourceStatus[];
+  problems: Problem[];
+  notes: string[];
+  times: Record<string, number>;
+}
+
+export function currentLists({ spec }: WebhookIngress, saved: WebhookState | undefined, read: Reader): Lists {
+  const intervalMs = durationMs(spec.refreshInterval);
+  const lists: WebhookState["lists"] = {};
+  const sources = Object.entries(spec.sources).sort(([a], [b]) => compareText(a, b));
+  const resolved = sources.map(([name, source]) => {
+    const definition = digest(source);
+    const resolution = resolve(source, saved?.lists[definition], intervalMs, read);
+    const canFail = source.github ?? source.http ?? source.configMap;
+    if (canFail && resolution.list && !resolution.isAssumed) lists[definition] = resolution.list;
+    return [name, resolution] as const;
+  });
+  const statuses = resolved.map(([name, resolution]) => statusOf(name, resolution));
+  const goodAt = resolved.flatMap(([, resolution]) => resolution.goodAt ?? []);
+  return {
+    allowed: new Map(resolved.map(([name, { list }]) => [name, list?.cidrs ?? []])),
+    state: saved || Object.keys(lists).length > 0 ? { lists } : undefined,
+    statuses,
+    problems: resolved.flatMap(([name, resolution]) => problemWith(name, resolution) ?? []),
+    notes: statuses.map(noteOn),
+    times: goodAt.length > 0 ? { ip_list_age_seconds: Math.min(...goodAt) } : {},
+  };
+}

@@ -1,0 +1,54 @@
+import { defineMemo, type Problem, type Reader } from "../../runtime/index.js";
+import { WebhookIngress } from "./api.js";
+import type { EventSource } from "./event-source.js";
+
+/** Ours wins where both are set. */
+const ANNOTATIONS = ["meshwright.dev/known-source", "v1alpha1.argoslower.kanopy-platform/known-source"];
+
+/** What an EventSource asks of one WebhookIngress: a `source` to be published with, or else a `reason`. */
+export type OptIn = ({ source: string; reason?: undefined } | { source?: undefined; reason: string }) & {
+  problem?: Problem;
+};
+
+/** Each WebhookIngress's keys, by name. A memo, so that its other fields do not concern the others' EventSources. */
+const catalogue = defineMemo({
+  name: "sources of every WebhookIngress",
+  compute: (read) =>
+    read
+      .list(WebhookIngress)
+      .filter(({ metadata }) => !metadata.deletionTimestamp)
+      .map(({ metadata, spec }) => ({ name: metadata.name, keys: Object.keys(spec.sources).sort() })),
+});
+
+/** `isServed` says whether this WebhookIngress has a route for the EventSource now. */
+export function optInOf(eventSource: EventSource, ingress: WebhookIngress, isServed: boolean, read: Reader): OptIn {
+  const annotation = ANNOTATIONS.find((key) => eventSource.metadata.annotations?.[key] !== undefined);
+  if (!annotation) return { reason: "no annotation" };
+  const value = eventSource.metadata.annotations?.[annotation] ?? "";
+  const slash = value.indexOf("/");
+  const [qualifier, source] = [slash < 0 ? undefined : value.slice(0, slash), value.slice(slash + 1)];
+  const self = ingress.metadata.name;
+  const all = read.memo(catalogue);
+  const definers = all.filter(({ name, keys }) => (qualifier ?? name) === name && keys.includes(source));
+  const subject = `The annotation ${annotation} names ${JSON.stringify(value.slice(0, 320))}`;
+
+  if (definers.length === 0) {
+    // One WebhookIngress speaks for all, so that the mistake is reported once.
+    const speaker = all.find(({ name }) => name === qualifier) ?? all[0];
+    if (speaker?.name !== self && !isServed) return { reason: "unknown source" };
+    const known = all.flatMap(({ name, keys }) => keys.map((key) => (all.length > 1 ? `${name}/${key}` : key)));
+    const message = `${subject}, which no WebhookIngress defines`;
+    const remedy = known.length > 0 ? `Use one of: ${known.slice(0, 20).join(", ")}.` : "Ask for it to be defined.";
+    return { reason: "unknown source", problem: { severity: "Error", reason: "UnknownSource", message, remedy } };
+  }
+  if (!definers.some(({ name }) => name === self)) return { reason: "its source is another WebhookIngress's" };
+  if (definers.length === 1) return { source };
+  const problem: Problem = {
+    severity: "Error",
+    reason: "AmbiguousSource",
+    message: `${subject}, which several WebhookIngresses define`,
+    remedy: `Use one of: ${definers.map(({ name }) => `${name}/${source}`).join(", ")}.`,
+  };
+  // A second WebhookIngress with the same key must not take down what the first one serves.
+  return isServed ? { source, problem: { ...problem, severity: "Warning" } } : { reason: "ambiguous source", problem };
+}

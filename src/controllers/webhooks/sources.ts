@@ -1,0 +1,76 @@
+import { ConfigMap, describeRef, refTo, Secret, textAt } from "../../runtime/index.js";
+import type { Kind, ObjectName, Reader } from "../../runtime/index.js";
+import { canonicalList, parseAddressList, type AddressList } from "./addresses.js";
+import type { AddressSource } from "./api.js";
+
+/** What one look at a source gave. */
+export type Reading =
+  | { is: "good"; cidrs: string[]; fetchedAt?: number }
+  | { is: "bad"; fault: string }
+  /** An object that does not exist, or a URL that this command does not contact. `render` may assume either. */
+  | { is: "absent" | "skipped"; input: string; fault: string };
+
+const EVERY_ADDRESS = ["0.0.0.0/0", "::/0"];
+
+const judge = (subject: string, list: AddressList): Reading =>
+  list.fault === undefined ? { is: "good", cidrs: list.cidrs } : { is: "bad", fault: `${subject} ${list.fault}` };
+
+/** Continues with the text under each key. */
+function withKeys(
+  kind: Kind<Secret | ConfigMap>,
+  at: ObjectName,
+  keys: string[],
+  read: Reader,
+  next: (texts: string[]) => Reading,
+): Reading {
+  const [object, input] = [read.get(kind, at), describeRef(refTo(kind, at))];
+  if (!object) return { is: "absent", input, fault: `${input} does not exist` };
+  const missing = keys.find((key) => textAt(object, key) === undefined);
+  if (missing) return { is: "bad", fault: `${input} has no key ${missing}` };
+  return next(keys.map((key) => textAt(object, key) ?? ""));
+}
+
+function readUrl(
+  { url, field }: { url: string; field?: string },
+  authorization: string | undefined,
+  intervalMs: number,
+  read: Reader,
+): Reading {
+  // A query may hold a key.
+  const input = `URL ${url.replace(/\?.*/, "")}`;
+  const result = read.url({ url, intervalMs, headers: authorization ? { authorization } : undefined });
+  if (result.outcome === "skipped") return { is: "skipped", input, fault: `${input} is not contacted without --fetch` };
+  if (result.outcome === "failed") return { is: "bad", fault: `${input} cannot be fetched: ${result.error}` };
+  const reading = judge(input, parseAddressList(result.body, field));
+  if (reading.is !== "good") return reading;
+  // Nobody decided this, as an administrator does who empties a ConfigMap.
+  if (reading.cidrs.length === 0) return { is: "bad", fault: `${input} gave an empty list` };
+  return { ...reading, fetchedAt: result.at };
+}
+
+function look({ github, http, configMap, cidrs, any }: AddressSource, intervalMs: number, read: Reader): Reading {
+  if (github) {
+    const get = (header?: string): Reading => readUrl({ url: github.url, field: "hooks" }, header, intervalMs, read);
+    const { tokenSecret: at } = github;
+    return at ? withKeys(Secret, at, [at.key], read, ([token = ""]) => get(`Bearer ${token.trim()}`)) : get();
+  }
+  if (http) {
+    if (!http.basicAuthSecret) return readUrl(http, undefined, intervalMs, read);
+    return withKeys(Secret, http.basicAuthSecret, ["username", "password"], read, (pair) => {
+      const credentials = pair.map((text) => text.replace(/\r?\n$/, "")).join(":");
+      return readUrl(http, `Basic ${Buffer.from(credentials).toString("base64")}`, intervalMs, read);
+    });
+  }
+  if (configMap) {
+    const subject = `${describeRef(refTo(ConfigMap, configMap))}, key ${configMap.key},`;
+    return withKeys(ConfigMap, configMap, [configMap.key], read, ([text = ""]) =>
+      judge(subject, parseAddressList(text, configMap.field)),
+    );
+  }
+  return judge("cidrs", canonicalList(any ? EVERY_ADDRESS : (cidrs ?? [])));
+}
+
+export function readSource(source: AddressSource, intervalMs: number, read: Reader): Reading {
+  const { value, problem } = read.attempt(() => look(source, intervalMs, read));
+  return value ?? { is: "bad", fault: problem.message };
+}
