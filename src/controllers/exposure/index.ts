@@ -41,7 +41,7 @@ function serve(plan: Plan, live: Serving, read: Reader): Result {
     : replaceIngress(exposure, hosts, route, read);
   // After a change of objectName, the old pair serves until the new one is there.
   const isRenaming = !live.routes.some(({ metadata }) => metadata.name === routeName(exposure).name);
-  const keep = isRenaming && live.routes.length > 0 && mayStay(exposure, live, read) ? refsTo(live) : [];
+  const keep = isRenaming && mayStay(exposure, live, read) ? refsTo(live) : [];
   return { objects, keep, remove, problems };
 }
 

@@ -42,9 +42,10 @@ export function mayStay(exposure: Exposure, { gateways, routes }: Serving, read:
         backends.every((backend) => allowsBackend(profile, namespace, backend)))
     );
   };
-  // Hosts that are no longer asked for are let go, or two Exposures could never swap theirs.
+  // A host without a route is let go. So is one that is no longer asked for, or two Exposures could never swap theirs.
   const wanted = wantedHosts(exposure);
   return (
+    routes.length > 0 &&
     gateways.flatMap(hostsOf).some((host) => wanted.includes(host)) &&
     gateways.every((gateway) => isPermitted(gateway, hostsOf(gateway), [])) &&
     routes.every((route) => isPermitted(route, routedHostsOf(route), backendNamespacesOf(route)))
