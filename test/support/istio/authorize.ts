@@ -1,0 +1,63 @@
+import { BlockList, isIPv6 } from "node:net";
+
+export interface Caller {
+  /** The address of the connection. */
+  from: string;
+  /** The client's address as a trusted proxy gives it. Default: `from`. */
+  forwardedFor?: string;
+}
+
+/** What a policy can test of an HTTP request. A TCP connection has none of it. */
+export interface Http {
+  authority: string;
+  path: string;
+}
+
+function inBlocks(blocks: string[], address: string) {
+  const family = (text: string) => (isIPv6(text) ? "ipv6" : "ipv4");
+  const list = new BlockList();
+  for (const [network, length] of blocks.map((block) => block.split("/"))) {
+    // Node lets an IPv6 range match IPv4 addresses, and Envoy does not.
+    if (family(network) !== family(address)) continue;
+    list.addSubnet(network, Number(length ?? (isIPv6(network) ? 128 : 32)), family(network));
+  }
+  return list.check(address, family(address));
+}
+
+function textMatches(pattern: string, text: string) {
+  if (pattern.startsWith("*")) return text.endsWith(pattern.slice(1));
+  return pattern.endsWith("*") ? text.startsWith(pattern.slice(0, -1)) : text === pattern;
+}
+
+/** Every field must hold. One that is not modelled throws, so that no test passes by accident. */
+const allHold = (fields: object, tests: Record<string, (values: string[]) => boolean>) =>
+  Object.entries(fields).every(([field, values]) => {
+    if (!tests[field]) throw new Error(`The evaluator does not model the policy field ${field}`);
+    return values.length === 0 || tests[field](values);
+  });
+
+function ruleMatches({ from, to, when }, port: number, caller: Caller, http?: Http) {
+  if (when) throw new Error("The evaluator does not model conditions");
+  const remote = caller.forwardedFor ?? caller.from;
+  const isSource = ({ source }) =>
+    allHold(source, {
+      ipBlocks: (blocks) => inBlocks(blocks, caller.from),
+      notIpBlocks: (blocks) => !inBlocks(blocks, caller.from),
+      remoteIpBlocks: (blocks) => inBlocks(blocks, remote),
+      notRemoteIpBlocks: (blocks) => !inBlocks(blocks, remote),
+    });
+  // On TCP a DENY rule loses its HTTP fields, and so matches more.
+  const isOperation = ({ operation }) =>
+    allHold(operation, {
+      ports: (ports) => ports.includes(String(port)),
+      hosts: (hosts) => !http || hosts.some((host) => textMatches(host.toLowerCase(), http.authority.toLowerCase())),
+      paths: (paths) => !http || paths.some((path) => textMatches(path, http.path)),
+    });
+  return (from?.some(isSource) ?? true) && (to?.some(isOperation) ?? true);
+}
+
+export function denies({ metadata, spec }, port: number, caller: Caller, http?: Http): boolean {
+  if (spec.action !== "DENY") throw new Error("The evaluator models only DENY policies");
+  if (metadata.annotations?.["istio.io/dry-run"] === "true") return false;
+  return spec.rules.some((rule) => ruleMatches(rule, port, caller, http));
+}
