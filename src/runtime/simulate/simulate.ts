@@ -104,6 +104,7 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
   const changes = new Map<string, Change & { writes: number }>();
   let restless: string | undefined;
   const wrote: Observer["wrote"] = (controller, target, step, result) => {
+    options.observer?.wrote?.(controller, target, step, result);
     if (step.purpose === "read") return;
     const earlier = changes.get(target.address);
     const owner = step.claim?.owner ?? target.chore?.owner;
