@@ -1,11 +1,11 @@
 import { defineConfig } from "vitest/config";
 
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ["test/**/*.test.ts"],
+    include: [mode === "soak" ? "test/**/*.soak.ts" : "test/**/*.test.ts"],
     // Generous, because a slow machine is not a failure. Tests wait on conditions, so these cost nothing when all is well.
     testTimeout: 180_000,
     hookTimeout: 600_000,
     maxWorkers: 3,
   },
-});
+}));

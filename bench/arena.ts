@@ -39,7 +39,8 @@ export class Arena {
   async create(objects: AnyObject[]) {
     const waiting = objects.toReversed();
     const work = async () => {
-      for (let object; (object = waiting.pop()); ) await this.client.create((await this.installer.resourceOf(object))!, object);
+      for (let object; (object = waiting.pop());)
+        await this.client.create((await this.installer.resourceOf(object))!, object);
     };
     await Promise.all(Array.from({ length: 16 }, work));
   }
@@ -52,8 +53,17 @@ export class Arena {
   /** With default flags, but for listening on free loopback ports. */
   async startOperator(...flags: string[]) {
     const [metrics, probes] = await freePorts(2);
-    const addresses = [`--metrics-bind-address=127.0.0.1:${metrics}`, `--health-probe-bind-address=127.0.0.1:${probes}`];
-    const program = this.start(process.execPath, ["dist/cli/main.js", "run", `--kubeconfig=${this.plane.kubeconfig}`, ...addresses, ...flags]);
+    const addresses = [
+      `--metrics-bind-address=127.0.0.1:${metrics}`,
+      `--health-probe-bind-address=127.0.0.1:${probes}`,
+    ];
+    const program = this.start(process.execPath, [
+      "dist/cli/main.js",
+      "run",
+      `--kubeconfig=${this.plane.kubeconfig}`,
+      ...addresses,
+      ...flags,
+    ]);
     /** The sum of the metric lines that match. */
     const count = async (pattern: RegExp) => {
       const lines = (await (await fetch(`http://127.0.0.1:${metrics}/metrics`)).text()).split("\n");
@@ -66,10 +76,24 @@ export class Arena {
   async observe(resource: ApiResource, matches: (object: AnyObject) => boolean, query: Query = {}) {
     const seen = new Map<string, number>();
     let open = false;
-    const changed = (object: AnyObject, deleted: boolean) => deleted || !matches(object) || seen.set(nameKey(object.metadata), performance.now());
+    const changed = (object: AnyObject, deleted: boolean) =>
+      deleted || !matches(object) || seen.set(nameKey(object.metadata), performance.now());
     const nothing = () => {};
-    const sink = { keep: (object) => object, listing: nothing, listed: nothing, failed: nothing, changed, watching: () => (open = true) };
-    void listWatch(this.client, resource, { ...query, metadataOnly: true, firstItemOnly: true }, sink, this.watching.signal);
+    const sink = {
+      keep: (object) => object,
+      listing: nothing,
+      listed: nothing,
+      failed: nothing,
+      changed,
+      watching: () => (open = true),
+    };
+    void listWatch(
+      this.client,
+      resource,
+      { ...query, metadataOnly: true, firstItemOnly: true },
+      sink,
+      this.watching.signal,
+    );
     await until(() => open, "the watch");
     return seen;
   }

@@ -8,7 +8,12 @@ const { server, ca, token, copy, excluded } = JSON.parse(readFileSync(process.ar
 const session = http2.connect(server, { ca, settings: { initialWindowSize: 4 << 20 } });
 session.once("connect", () => session.setLocalWindowSize(16 << 20));
 const open = (path, method = "GET") =>
-  session.request({ ":path": path, ":method": method, authorization: `Bearer ${token}`, "content-type": "application/apply-patch+yaml" });
+  session.request({
+    ":path": path,
+    ":method": method,
+    authorization: `Bearer ${token}`,
+    "content-type": "application/apply-patch+yaml",
+  });
 
 function call(path, body) {
   return new Promise((resolve, reject) => {
@@ -22,13 +27,15 @@ function call(path, body) {
 
 const watch = open("/api/v1/configmaps?watch=true&labelSelector=app.kubernetes.io/managed-by%3Dmeshwright");
 createInterface(watch).on("line", (line) => JSON.parse(line));
-const namespaces = (await call("/api/v1/namespaces")).items.map(({ metadata }) => metadata.name).filter((name) => !excluded.includes(name));
+const namespaces = (await call("/api/v1/namespaces")).items
+  .map(({ metadata }) => metadata.name)
+  .filter((name) => !excluded.includes(name));
 const stored = new Map();
 
 async function writeAll(data) {
   const waiting = [...namespaces];
   const work = async () => {
-    for (let namespace; (namespace = waiting.pop()); ) {
+    for (let namespace; (namespace = waiting.pop());) {
       const metadata = { ...copy.metadata, namespace, resourceVersion: "1", ...stored.get(namespace) };
       const path = `/api/v1/namespaces/${namespace}/configmaps/${metadata.name}?fieldManager=meshwright&force=true`;
       const { uid, resourceVersion } = (await call(path, { ...copy, metadata, data })).metadata;

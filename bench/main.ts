@@ -6,7 +6,10 @@ import { renderRuns, scaleRun } from "./scale.js";
 import { crowdedRun, failoverRun, namespacesRun, trustRun } from "./trust.js";
 import { eventSources, exposures, policies } from "./workloads.js";
 
-const { values, positionals } = parseArgs({ allowPositionals: true, options: { rounds: { type: "string", default: "3" } } });
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { rounds: { type: "string", default: "3" } },
+});
 const rounds = Number(values.rounds);
 const samples = new Samples();
 const rows: string[][] = [];
@@ -19,7 +22,14 @@ async function interleave<T>(variants: readonly T[], run: (variant: T) => Promis
 
 function compare(work: string, unit: string, ours: string, [label, theirs]: [string, string], atMost: number) {
   const ratio = samples.median(ours) / samples.median(theirs);
-  rows.push([work, samples.text(ours, unit), `${label}: ${samples.text(theirs, unit)}`, ratio.toFixed(2), `≤ ${atMost}`, ratio <= atMost ? "yes" : "**no**"]);
+  rows.push([
+    work,
+    samples.text(ours, unit),
+    `${label}: ${samples.text(theirs, unit)}`,
+    ratio.toFixed(2),
+    `≤ ${atMost}`,
+    ratio <= atMost ? "yes" : "**no**",
+  ]);
 }
 
 function expect(work: string, unit: string, name: string, target: string, holds: (value: number) => boolean) {
@@ -47,11 +57,24 @@ const scenarios: Record<string, () => Promise<void>> = {
   },
   async "default-rate"() {
     await trustRun(samples, "peer at its default rate");
-    rows.push(["2,000 namespaces, one run", "", `peer at its default rate limit: ${samples.text("start peer at its default rate", "s")}`, "", "", ""]);
+    rows.push([
+      "2,000 namespaces, one run",
+      "",
+      `peer at its default rate limit: ${samples.text("start peer at its default rate", "s")}`,
+      "",
+      "",
+      "",
+    ]);
   },
   async crowded() {
     await interleave(["meshwright", "peer"] as const, (contestant) => crowdedRun(samples, contestant));
-    compare("Peak memory beside 10,000 ConfigMaps of 10 KiB", "MiB", "crowded meshwright", ["peer", "crowded peer"], 0.5);
+    compare(
+      "Peak memory beside 10,000 ConfigMaps of 10 KiB",
+      "MiB",
+      "crowded meshwright",
+      ["peer", "crowded peer"],
+      0.5,
+    );
   },
   async namespaces() {
     await interleave([2000, 20_000], (count) => namespacesRun(samples, count));
@@ -83,5 +106,7 @@ for (const name of chosen) {
 }
 const header = ["Work", "Meshwright", "Against", "Ratio", "Target", "Met"];
 for (const row of [header, header.map(() => "---"), ...rows]) console.log(`| ${row.join(" | ")} |`);
-console.log(`\n${availableParallelism()} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}, ${rounds} rounds`);
+console.log(
+  `\n${availableParallelism()} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}, ${rounds} rounds`,
+);
 process.exit();

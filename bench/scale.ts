@@ -30,7 +30,10 @@ export async function renderRuns(samples: Samples, rounds: number) {
   const folder = mkdtempSync(path.join(tmpdir(), "bench-"));
   const file = path.join(folder, "repository.yaml");
   writeFileSync(file, toYamlDocuments(repository()));
-  const commands = { render: ["dist/cli/main.js", "render", "-f", file], "parse and print": ["bench/parse-and-print.js", file] };
+  const commands = {
+    render: ["dist/cli/main.js", "render", "-f", file],
+    "parse and print": ["bench/parse-and-print.js", file],
+  };
   try {
     for (let round = 0; round < rounds; round++) {
       for (const [name, args] of Object.entries(commands)) {

@@ -23,20 +23,38 @@ async function launch(arena: Arena, contestant: Contestant) {
   if (contestant === "limit") {
     const { server, cluster, user } = plane.connection;
     const [copy] = (await render(inputs, { controllers: "trust" })).objects;
-    writeFileSync(file, JSON.stringify({ server, ca: atob(cluster["certificate-authority-data"]!), token: user.token, copy, excluded: EXCLUDED }));
+    writeFileSync(
+      file,
+      JSON.stringify({
+        server,
+        ca: atob(cluster["certificate-authority-data"]!),
+        token: user.token,
+        copy,
+        excluded: EXCLUDED,
+      }),
+    );
     return () => arena.start(process.execPath, ["bench/limit.js", file]);
   }
   writeFileSync(file, first.cert);
   const unlimited = contestant === "peer" ? ["--kube-api-qps=100000", "--kube-api-burst=100000"] : [];
   const flags = ["--controllers=root-ca-certificate-publisher-controller", "--leader-elect=false", "--secure-port=0"];
-  return () => arena.start(plane.binaries.controllerManager!, [`--kubeconfig=${plane.kubeconfig}`, `--root-ca-file=${file}`, ...flags, ...unlimited]);
+  return () =>
+    arena.start(plane.binaries.controllerManager!, [
+      `--kubeconfig=${plane.kubeconfig}`,
+      `--root-ca-file=${file}`,
+      ...flags,
+      ...unlimited,
+    ]);
 }
 
 async function converge(arena: Arena, contestant: Contestant, names: string[]) {
   await arena.installer.apply(inputs);
   await arena.create(names.map((name) => namespace(name)));
   const name = contestant.startsWith("peer") ? "kube-root-ca.crt" : "istio-ca-root-cert";
-  const seen = await arena.observe(ConfigMap, ({ metadata }) => metadata.name === name && /^(team|late)-/.test(metadata.namespace!));
+  const seen = await arena.observe(
+    ConfigMap,
+    ({ metadata }) => metadata.name === name && /^(team|late)-/.test(metadata.namespace!),
+  );
   const start = await launch(arena, contestant);
   let program;
   const seconds = await timed(async () => {
@@ -99,7 +117,11 @@ export const trustRun = (samples: Samples, contestant: Contestant) =>
 
 export const crowdedRun = (samples: Samples, contestant: Contestant) =>
   Arena.use("trust", async (arena) => {
-    await arena.create(Array.from({ length: 10_000 }, (_, index) => configMap("default", `other-${index}`, { text: "x".repeat(10_240) })));
+    await arena.create(
+      Array.from({ length: 10_000 }, (_, index) =>
+        configMap("default", `other-${index}`, { text: "x".repeat(10_240) }),
+      ),
+    );
     samples.add(`crowded ${contestant}`, (await converge(arena, contestant, teams(2000))).program.peakMiB);
   });
 
@@ -129,7 +151,11 @@ export const failoverRun = (samples: Samples) =>
       const standby = await arena.startOperator("--leader-elect");
       await standby.untilQuiet();
       await until(() => arena.client.get(LEASES, { namespace: "default", name: "meshwright" }), "the Lease");
-      const takeover = () => leader.stop(signal).then(() => arena.client.delete(ConfigMap, copy)).then(restored);
+      const takeover = () =>
+        leader
+          .stop(signal)
+          .then(() => arena.client.delete(ConfigMap, copy))
+          .then(restored);
       samples.add(`failover ${signal}`, await timed(takeover));
       leader = standby;
     }

@@ -3,7 +3,8 @@ import { configMap, namespace, ours, secret } from "../test/support/manifests.js
 
 const wildcard = await issue("wildcard", { hosts: ["*.example.org"] });
 const root = await issue("root");
-const times = <T>(count: number, make: (index: number) => T) => Array.from({ length: count }, (_, index) => make(index));
+const times = <T>(count: number, make: (index: number) => T) =>
+  Array.from({ length: count }, (_, index) => make(index));
 
 const gateway = (name: string) => [
   secret("gateways", "wildcard", { "tls.crt": wildcard.cert, "tls.key": wildcard.key }),
@@ -28,16 +29,25 @@ export const exposures = (count: number) => ({
   base: [namespace("apps"), ...gateway("edge")],
   bulk: times(count, (index) => [
     service("apps", `api-${index}`, 443),
-    ours("Exposure", `api-${index}`, {
-      gatewayProfile: "edge",
-      hosts: [`api-${index}.example.org`],
-      service: { name: `api-${index}` },
-      ...(index % 2 === 1 && { tls: { mode: "Terminate" }, upstreamTLS: { mode: "None" } }),
-    }, "apps"),
+    ours(
+      "Exposure",
+      `api-${index}`,
+      {
+        gatewayProfile: "edge",
+        hosts: [`api-${index}.example.org`],
+        service: { name: `api-${index}` },
+        ...(index % 2 === 1 && { tls: { mode: "Terminate" }, upstreamTLS: { mode: "None" } }),
+      },
+      "apps",
+    ),
   ]).flat(),
   output: { apiVersion: "networking.istio.io/v1", kind: "VirtualService" },
   outputs: count,
-  change: [{ apiVersion: "meshwright.dev/v1alpha1", kind: "Exposure" }, { namespace: "apps", name: "api-0" }, { spec: { hosts: ["moved.example.org"] } }],
+  change: [
+    { apiVersion: "meshwright.dev/v1alpha1", kind: "Exposure" },
+    { namespace: "apps", name: "api-0" },
+    { spec: { hosts: ["moved.example.org"] } },
+  ],
 });
 
 export const eventSources = (count: number) => ({
@@ -45,7 +55,11 @@ export const eventSources = (count: number) => ({
   base: [
     namespace("apps"),
     ...gateway("public"),
-    ours("WebhookIngress", "hooks", { gatewayProfile: "public", host: "hooks.example.org", sources: { partner: { cidrs: ["192.0.2.0/24"] } } }),
+    ours("WebhookIngress", "hooks", {
+      gatewayProfile: "public",
+      host: "hooks.example.org",
+      sources: { partner: { cidrs: ["192.0.2.0/24"] } },
+    }),
   ],
   bulk: times(count, (index) => [
     service("apps", `hook-${index}-eventsource-svc`, 12000, { "eventsource-name": `hook-${index}` }),
@@ -55,13 +69,19 @@ export const eventSources = (count: number) => ({
       metadata: { namespace: "apps", name: `hook-${index}`, annotations: { "meshwright.dev/known-source": "partner" } },
       spec: {
         service: { ports: [{ port: 12000, targetPort: 12000 }] },
-        webhook: { push: { port: "12000", endpoint: "/push", method: "POST", authSecret: { name: "token", key: "token" } } },
+        webhook: {
+          push: { port: "12000", endpoint: "/push", method: "POST", authSecret: { name: "token", key: "token" } },
+        },
       },
     },
   ]).flat(),
   output: { apiVersion: "networking.istio.io/v1", kind: "VirtualService" },
   outputs: count,
-  change: [{ apiVersion: "argoproj.io/v1alpha1", kind: "EventSource" }, { namespace: "apps", name: "hook-0" }, { spec: { webhook: { push: { endpoint: "/moved" } } } }],
+  change: [
+    { apiVersion: "argoproj.io/v1alpha1", kind: "EventSource" },
+    { namespace: "apps", name: "hook-0" },
+    { spec: { webhook: { push: { endpoint: "/moved" } } } },
+  ],
 });
 
 /** Each policy selects 100 ConfigMaps by label, and half of the clusters. */
@@ -85,13 +105,19 @@ export const policies = (count: number) => ({
       metadata: { name: `app-${index}` },
       spec: {
         clusterSelectors: [{ matchLabels: { half: `${index % 2}` } }],
-        downsync: [{ apiGroup: "", resources: ["configmaps"], objectSelectors: [{ matchLabels: { app: `app-${index}` } }] }],
+        downsync: [
+          { apiGroup: "", resources: ["configmaps"], objectSelectors: [{ matchLabels: { app: `app-${index}` } }] },
+        ],
       },
     })),
   ],
   output: { apiVersion: "control.kubestellar.io/v1alpha1", kind: "Binding" },
   outputs: count,
-  change: [{ apiVersion: "v1", kind: "ConfigMap" }, { namespace: "apps", name: "object-0" }, { data: { value: "changed" } }],
+  change: [
+    { apiVersion: "v1", kind: "ConfigMap" },
+    { namespace: "apps", name: "object-0" },
+    { data: { value: "changed" } },
+  ],
 });
 
 /** A repository of 10,000 manifests that keeps all five controllers busy. */
@@ -101,12 +127,21 @@ export function repository() {
     {
       apiVersion: "serving.kserve.io/v1beta1",
       kind: "InferenceService",
-      metadata: { namespace: `team-${index}`, name: "model", annotations: { "serving.kserve.io/deploymentMode": "Standard" } },
+      metadata: {
+        namespace: `team-${index}`,
+        name: "model",
+        annotations: { "serving.kserve.io/deploymentMode": "Standard" },
+      },
       spec: { predictor: { model: { modelFormat: { name: "sklearn" }, storageUri: "s3://models/model" } } },
     },
   ]).flat();
   const parts = [exposures(500), eventSources(500), policies(20)].flatMap(({ base, bulk }) => [...base, ...bulk]);
-  const relevant = [ours("TrustBundle", "mesh", { sources: [{ inline: root.cert }] }), ours("InferenceMTLS", "models"), ...models, ...parts];
+  const relevant = [
+    ours("TrustBundle", "mesh", { sources: [{ inline: root.cert }] }),
+    ours("InferenceMTLS", "models"),
+    ...models,
+    ...parts,
+  ];
   const deployments = times(10_000 - relevant.length, (index) => {
     const labels = { app: `web-${index}` };
     const containers = [{ name: "web", image: "web:1", ports: [{ containerPort: 8080 }] }];
@@ -114,7 +149,11 @@ export function repository() {
       apiVersion: "apps/v1",
       kind: "Deployment",
       metadata: { namespace: `team-${index % 1000}`, name: labels.app },
-      spec: { replicas: 2, selector: { matchLabels: labels }, template: { metadata: { labels }, spec: { containers } } },
+      spec: {
+        replicas: 2,
+        selector: { matchLabels: labels },
+        template: { metadata: { labels }, spec: { containers } },
+      },
     };
   });
   return [...relevant, ...deployments];

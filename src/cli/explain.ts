@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { closest } from "fastest-levenshtein";
-import type { DiscoveredResource } from "../kube/discovery.js";
+import type { DiscoveredResource } from "../kube/objects.js";
 import { UserError } from "../kube/errors.js";
 import { toJson } from "../manifests/print.js";
 import { describeRef } from "../runtime/api/problem.js";

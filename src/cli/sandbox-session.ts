@@ -65,7 +65,7 @@ function printAccess([hub, ...members]: ControlPlane[]): void {
 export async function runSandbox(command: Command, product: Product, flags: SandboxFlags): Promise<void> {
   const signal = interruption();
   const fleet = flags.clusters ? product.groups.find((group) => group.fleet)?.fleet : undefined;
-  const { identity, groups, controllers } = selectionOf(command, product, fleet?.flags);
+  const { identity, groups, controllers, settings } = selectionOf(command, product, fleet?.flags);
   const files = await readInputs(flags.filename ?? []);
   const manifests = loadManifests(files, { kinds: kindsOf(controllers), defaultNamespace: "default" });
   const crds = sandboxCrds(groups, controllers, flags.crds ? await readCrds(flags.crds) : []);
@@ -93,7 +93,10 @@ export async function runSandbox(command: Command, product: Product, flags: Sand
     operator = new Operator({
       identity,
       controllers,
+      settings,
       connection: hub.connection,
+      // The Lease tells status, diff and explain which flags are in use.
+      leaderElect: true,
       log: createLogger(flags.logLevel),
     });
     await operator.start();

@@ -13,7 +13,7 @@ export const CUSTOM_RESOURCE_DEFINITIONS: ApiResource = {
 const BUILT_IN_GROUP =
   /^[^.]*$|^(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|networking|node|rbac\.authorization|scheduling|storage)\.k8s\.io$/;
 
-export const mayBeCustom = ({ group }: ApiResource): boolean => !BUILT_IN_GROUP.test(group);
+export const mayBeCustom = ({ group }: Pick<ApiResource, "group">): boolean => !BUILT_IN_GROUP.test(group);
 
 export const notInstalled = (resource: ApiResource): ApiError =>
   new ApiError(404, `the CRD ${qualifiedPlural(resource)} is not installed, or is being deleted`);

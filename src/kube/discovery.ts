@@ -1,17 +1,6 @@
 import { readJson, type Client } from "./client.js";
 import { messageOf } from "./errors.js";
-import { compareText, qualifiedPlural, type ApiResource } from "./objects.js";
-
-export interface DiscoveredResource extends ApiResource {
-  readonly shortNames: readonly string[];
-}
-
-export interface Discovery {
-  /** Every type that can be listed and watched, once, in its preferred version. */
-  resources: DiscoveredResource[];
-  /** Groups, or single types of them, that exist but cannot be described now. */
-  unavailable: { group: string; plural?: string; message: string }[];
-}
+import { compareText, qualifiedPlural, type DiscoveredResource, type Discovery } from "./objects.js";
 
 interface AggregatedResource {
   resource: string;

@@ -56,6 +56,17 @@ export interface ApiResource {
   readonly namespaced: boolean;
 }
 
+export interface DiscoveredResource extends ApiResource {
+  readonly shortNames: readonly string[];
+}
+
+export interface Discovery {
+  /** Every type that can be listed and watched, once, in its preferred version. */
+  resources: DiscoveredResource[];
+  /** Groups, or single types of them, that exist but cannot be described now. */
+  unavailable: { group: string; plural?: string; message: string }[];
+}
+
 export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 export const apiVersionOf = ({ group, version }: ApiResource): string => (group ? `${group}/${version}` : version);

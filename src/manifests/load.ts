@@ -1,5 +1,5 @@
 import { closest, distance } from "fastest-levenshtein";
-import type { DiscoveredResource } from "../kube/discovery.js";
+import type { DiscoveredResource } from "../kube/objects.js";
 import { apiVersionOf, groupOf, isRecord, nameKey } from "../kube/objects.js";
 import type { AnyObject, ApiResource, Labels } from "../kube/objects.js";
 import type { Kind } from "../runtime/api/kind.js";

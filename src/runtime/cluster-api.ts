@@ -1,4 +1,4 @@
-import type { Discovery } from "../kube/discovery.js";
+import type { Discovery } from "../kube/objects.js";
 import type { Sink, Subscription } from "../kube/list-watch.js";
 import type { AnyObject, ApiResource, ObjectName } from "../kube/objects.js";
 

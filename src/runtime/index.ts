@@ -1,7 +1,7 @@
 // All that a controller may use.
 export { compareText, groupOf, isRecord, nameKey, parseNameKey, timestamp } from "../kube/objects.js";
 export type { AnyObject, ApiResource, KubeObject, Labels, Metadata, ObjectName } from "../kube/objects.js";
-export type { Discovery } from "../kube/discovery.js";
+export type { Discovery } from "../kube/objects.js";
 export { isValidSelector, matchesSelector, type LabelSelector } from "../kube/selectors.js";
 export { defineController } from "./api/controller.js";
 export type { Controller, KubeconfigSecret, ParentResult, Result, StatusInput } from "./api/controller.js";

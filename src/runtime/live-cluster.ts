@@ -1,7 +1,8 @@
 import { pause } from "../kube/backoff.js";
 import type { Client } from "../kube/client.js";
 import { CUSTOM_RESOURCE_DEFINITIONS, definitionUid, mayBeCustom } from "../kube/definition.js";
-import { Discoverer, type Discovery } from "../kube/discovery.js";
+import { Discoverer } from "../kube/discovery.js";
+import type { Discovery } from "../kube/objects.js";
 import { listWatch, type Sink, type Subscription } from "../kube/list-watch.js";
 import { isRecord, qualifiedPlural, type AnyObject, type ApiResource, type ObjectName } from "../kube/objects.js";
 import type { ClusterApi, DiscoverySink, Write } from "./cluster-api.js";

@@ -14,7 +14,11 @@ const render = (input: string, ...flags: string[]) => cli(["render", "-f", "-", 
 describe("render", () => {
   it("prints the same for any order of input, as YAML or as one List", async () => {
     const objects = [bundle(), namespace("b"), namespace("a")];
-    const [forward, backward, list] = await Promise.all([render(json(objects)), render(json(objects.toReversed())), render(json(objects), "-o", "json")]);
+    const [forward, backward, list] = await Promise.all([
+      render(json(objects)),
+      render(json(objects.toReversed())),
+      render(json(objects), "-o", "json"),
+    ]);
     expect(forward).toEqual({ ...backward, code: 0, stderr: "" });
     expect(JSON.parse(list.stdout)).toEqual({ apiVersion: "v1", kind: "List", items: objectsIn(forward.stdout) });
     expect(objectsIn(forward.stdout).map(({ metadata }) => metadata.namespace)).toEqual(["a", "b"]);
@@ -28,7 +32,11 @@ describe("render", () => {
 
   it("assumes a missing Secret valid, with one warning", async () => {
     const input = json(ours("TrustBundle", "mesh"), namespace("a"), namespace("b"));
-    const [plain, strict, error] = await Promise.all([render(input), render(input, "--strict"), render(input, "--missing=error")]);
+    const [plain, strict, error] = await Promise.all([
+      render(input),
+      render(input, "--strict"),
+      render(input, "--missing=error"),
+    ]);
     expect(plain.stdout).toContain("<unresolved: Secret istio-system/cacerts>");
     expect(plain.stderr).toMatch(/^warning: Unresolved: Secret istio-system\/cacerts [^\n]*\n$/);
     expect([plain.code, strict.code, error.code]).toEqual([0, 1, 1]);
@@ -37,24 +45,40 @@ describe("render", () => {
 
   it("warns where the labels of a namespace that is only mentioned would matter", async () => {
     const mention = { apiVersion: "apps/v1", kind: "Deployment", metadata: { name: "web" } };
-    expect(await render(json(bundle(), mention), "-n", "shop")).toMatchObject({ stderr: "", stdout: expect.stringContaining("namespace: shop") });
+    expect(await render(json(bundle(), mention), "-n", "shop")).toMatchObject({
+      stderr: "",
+      stdout: expect.stringContaining("namespace: shop"),
+    });
     const selective = bundle({ namespaceSelectors: [{ matchLabels: { a: "b" } }] });
     expect((await render(json(selective, mention))).stderr).toContain("Namespace default is only mentioned");
   });
 
   it("follows --now", async () => {
-    expect((await render(json(bundle(), namespace("a")), "--now", "2099-01-01T00:00:00Z")).stderr).toContain("RootExpired");
+    expect((await render(json(bundle(), namespace("a")), "--now", "2099-01-01T00:00:00Z")).stderr).toContain(
+      "RootExpired",
+    );
   });
 
   it("exits 1 on refused input and prints the rest, with no control characters", async () => {
-    const { code, stdout, stderr } = await render(json(bundle(), namespace("a"), ours("InferenceMTLS", "x\u001b[2J\nfake", { mdoe: 1 })));
+    const { code, stdout, stderr } = await render(
+      json(bundle(), namespace("a"), ours("InferenceMTLS", "x\u001b[2J\nfake", { mdoe: 1 })),
+    );
     expect([code, objectsIn(stdout).length]).toEqual([1, 1]);
-    expect(stderr).toBe('<stdin>:1: error: InferenceMTLS x\\u001b[2J fake: UnknownField: spec.mdoe is not a field. Did you mean "mode"?\n');
+    expect(stderr).toBe(
+      '<stdin>:1: error: InferenceMTLS x\\u001b[2J fake: UnknownField: spec.mdoe is not a field. Did you mean "mode"?\n',
+    );
   });
 
   it("ends quietly on a closed pipe", async () => {
-    const input = json(bundle(), Array.from({ length: 500 }, (_, index) => namespace(`n${index}`)));
-    const { ended } = start("bash", ["-c", 'set -o pipefail; "$0" "$1" render -f - | head -n 1', process.execPath, BIN], { input });
+    const input = json(
+      bundle(),
+      Array.from({ length: 500 }, (_, index) => namespace(`n${index}`)),
+    );
+    const { ended } = start(
+      "bash",
+      ["-c", 'set -o pipefail; "$0" "$1" render -f - | head -n 1', process.execPath, BIN],
+      { input },
+    );
     expect(await ended).toEqual({ code: 0, stdout: "apiVersion: v1\n", stderr: "" });
   });
 });
@@ -77,28 +101,51 @@ it.each([
 });
 
 describe("explain with files", () => {
-  const selective = json(bundle({ namespaceSelectors: [{ matchLabels: { mesh: "on" } }] }), namespace("in", { mesh: "on" }), namespace("out"));
-  const explain = async (...args: string[]) => (await cli(["explain", ...args, "-f", "-"], { input: selective })).stdout;
+  const selective = json(
+    bundle({ namespaceSelectors: [{ matchLabels: { mesh: "on" } }] }),
+    namespace("in", { mesh: "on" }),
+    namespace("out"),
+  );
+  const explain = async (...args: string[]) =>
+    (await cli(["explain", ...args, "-f", "-"], { input: selective })).stdout;
 
   it("says why an input leads to nothing, and why an output is not there", async () => {
-    expect(await explain("ns/out")).toBe("Namespace out\n└─ read for: TrustBundle mesh\n   └─ leads to nothing: namespace not selected\n");
-    expect(await explain("configmaps", "istio-ca-root-cert", "-n", "out")).toContain("not made by: TrustBundle mesh: namespace not selected");
+    expect(await explain("ns/out")).toBe(
+      "Namespace out\n└─ read for: TrustBundle mesh\n   └─ leads to nothing: namespace not selected\n",
+    );
+    expect(await explain("configmaps", "istio-ca-root-cert", "-n", "out")).toContain(
+      "not made by: TrustBundle mesh: namespace not selected",
+    );
   });
 
   it("gives an output's parent and inputs, as a tree or as a graph", async () => {
-    const args = ["explain", "cm/istio-ca-root-cert", "-n", "istio-system", "-f", path.join(ROOT, "examples/trust.yaml")];
-    expect((await cli(args)).stdout).toMatch(/└─ made by: TrustBundle mesh\n.*read: Namespace istio-system\n.*read: Secret istio-system\/cacerts\n/);
+    const args = [
+      "explain",
+      "cm/istio-ca-root-cert",
+      "-n",
+      "istio-system",
+      "-f",
+      path.join(ROOT, "examples/trust.yaml"),
+    ];
+    expect((await cli(args)).stdout).toMatch(
+      /└─ made by: TrustBundle mesh\n.*read: Namespace istio-system\n.*read: Secret istio-system\/cacerts\n/,
+    );
     expect((await cli([...args, "-o", "mermaid"])).stdout).toMatch(/^flowchart LR\n.*n0 -->\|"made by"\| n1\n/s);
   });
 
   it("exits 1 for an object that nothing knows", async () => {
-    expect(await cli(["explain", "secret/nope", "-f", "-"], { input: selective })).toMatchObject({ code: 1, stdout: "" });
+    expect(await cli(["explain", "secret/nope", "-f", "-"], { input: selective })).toMatchObject({
+      code: 1,
+      stdout: "",
+    });
   });
 });
 
 it("prints the chart's CRDs, and KubeStellar's only when asked", async () => {
   const [plain, more] = await Promise.all([cli(["crds"]), cli(["crds", "--placement"])]);
-  expect(objectsIn(plain.stdout)).toEqual(objectsIn(readFileSync(path.join(ROOT, "deploy/chart/crds/meshwright.yaml"), "utf8")));
+  expect(objectsIn(plain.stdout)).toEqual(
+    objectsIn(readFileSync(path.join(ROOT, "deploy/chart/crds/meshwright.yaml"), "utf8")),
+  );
   expect([plain, more].map(({ stdout }) => stdout.includes("bindings.control.kubestellar.io"))).toEqual([false, true]);
 });
 
@@ -115,5 +162,7 @@ it.each([
 
 it("puts ages beside times", () => {
   const now = Date.parse("2030-01-10T00:00:00Z");
-  expect(withAges("2030-01-20T00:00:00Z, 2030-01-09T23:55:00Z", now)).toBe("2030-01-20T00:00:00Z (in 10d), 2030-01-09T23:55:00Z (5m ago)");
+  expect(withAges("2030-01-20T00:00:00Z, 2030-01-09T23:55:00Z", now)).toBe(
+    "2030-01-20T00:00:00Z (in 10d), 2030-01-09T23:55:00Z (5m ago)",
+  );
 });

@@ -35,12 +35,17 @@ describe("leader election", () => {
     await cluster.delete("ConfigMap", COPY);
     await cluster.until("ConfigMap", COPY);
     expect(standby.proxy.exchanges.filter(({ method }) => method !== "GET")).toEqual([]);
-    expect(await cli(["run", ...QUIET, "--kubeconfig", cluster.plane.kubeconfig])).toMatchObject({ code: 2, stderr: expect.stringContaining("holds the Lease") });
+    expect(await cli(["run", ...QUIET, "--kubeconfig", cluster.plane.kubeconfig])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("holds the Lease"),
+    });
 
     standby.proxy.exchanges = [];
     leader.child.kill("SIGTERM");
     expect((await leader.ended).code).toBe(0);
-    expect(JSON.parse(leader.proxy.exchanges.findLast(({ method }) => method === "PUT").body).spec.holderIdentity).toBe("");
+    expect(JSON.parse(leader.proxy.exchanges.findLast(({ method }) => method === "PUT").body).spec.holderIdentity).toBe(
+      "",
+    );
     await cluster.delete("ConfigMap", COPY);
     await cluster.until("ConfigMap", COPY);
     expect(await lease()).toMatchObject({ leaseTransitions: 1, leaseDurationSeconds: 15 });
@@ -111,7 +116,9 @@ describe("probes and metrics", () => {
     await cluster.delete("ConfigMap", COPY);
     await eventually(() => expect(held.hits).toBe(1));
     expect(livenessFaults(running.operator.engine)).toEqual([]);
-    expect(livenessFaults(running.operator.engine, performance.now() + 301_000)).toEqual([expect.stringContaining("stuck")]);
+    expect(livenessFaults(running.operator.engine, performance.now() + 301_000)).toEqual([
+      expect.stringContaining("stuck"),
+    ]);
     running.proxy.resetConnections();
   });
 
@@ -131,7 +138,9 @@ describe("probes and metrics", () => {
     }
     expect(text).toMatch(/^controller_runtime_reconcile_total{controller="trust",result="success"} [1-9]/m);
     expect(text).toMatch(/^rest_client_requests_total{code="201",method="PATCH",host="127.0.0.1:\d+"} [1-9]/m);
-    expect(Number(/^meshwright_certificate_expiry_timestamp_seconds\S* (.+)/m.exec(text)[1])).toBeGreaterThan(Date.now() / 1000);
+    expect(Number(/^meshwright_certificate_expiry_timestamp_seconds\S* (.+)/m.exec(text)[1])).toBeGreaterThan(
+      Date.now() / 1000,
+    );
     expect(text).not.toContain("istio-ca-root-cert");
   });
 });

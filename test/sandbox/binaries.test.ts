@@ -19,12 +19,20 @@ function programs(prefix = "") {
 
 /** An environment with no binaries and no conda, whose envtest index is a local server. */
 async function bareMachine(tamper = false) {
-  const archive = await create({ cwd: programs("controller-tools/envtest/"), gzip: true }, ["controller-tools"]).concat();
-  const hash = createHash("sha512").update(archive).update(tamper ? "x" : "").digest("hex");
+  const archive = await create({ cwd: programs("controller-tools/envtest/"), gzip: true }, [
+    "controller-tools",
+  ]).concat();
+  const hash = createHash("sha512")
+    .update(archive)
+    .update(tamper ? "x" : "")
+    .digest("hex");
   const requests = [];
   const server = createServer((request, response) => {
     requests.push(request.url);
-    const release = (version: string) => [version, { [`envtest-${version}-${goPlatform()}.tar.gz`]: { hash, selfLink: `${url}/${version}` } }];
+    const release = (version: string) => [
+      version,
+      { [`envtest-${version}-${goPlatform()}.tar.gz`]: { hash, selfLink: `${url}/${version}` } },
+    ];
     const releases = Object.fromEntries(["v1.9.0", "v1.34.1", "v1.35.0-alpha.3", "v1.30.0"].map(release));
     response.end(request.url === "/index" ? JSON.stringify({ releases }) : archive);
   });
@@ -37,7 +45,9 @@ async function bareMachine(tamper = false) {
 it("prefers KUBEBUILDER_ASSETS to PATH, and says when it is wrong", async () => {
   const [assets, onPath, { env }] = [programs(), programs(), await bareMachine()];
   expect((await findBinaries({ env: { ...env, PATH: onPath } })).etcd).toBe(path.join(onPath, "etcd"));
-  expect((await findBinaries({ env: { ...env, PATH: onPath, KUBEBUILDER_ASSETS: assets } })).etcd).toBe(path.join(assets, "etcd"));
+  expect((await findBinaries({ env: { ...env, PATH: onPath, KUBEBUILDER_ASSETS: assets } })).etcd).toBe(
+    path.join(assets, "etcd"),
+  );
   await expect(findBinaries({ env: { ...env, KUBEBUILDER_ASSETS: folderWith() } })).rejects.toThrow("lacks etcd");
 });
 

@@ -10,7 +10,11 @@ import { cli, folderWith, ROOT, start, startCli } from "../support/command.js";
 import { ours } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 
-const processes = () => execFileSync("ps", ["-A", "-o", "pid=,ppid="], { encoding: "utf8" }).trim().split("\n").map((line) => line.trim().split(/\s+/).map(Number));
+const processes = () =>
+  execFileSync("ps", ["-A", "-o", "pid=,ppid="], { encoding: "utf8" })
+    .trim()
+    .split("\n")
+    .map((line) => line.trim().split(/\s+/).map(Number));
 
 it.each([
   ["SIGINT", 0],
@@ -29,13 +33,18 @@ it.each([
   expect(children.length).toBeGreaterThanOrEqual(3);
   sandbox.child.kill(signal);
   expect((await sandbox.ended).code).toBe(code);
-  const isRunning = (pid: number) => processes().some(([other]) => other === pid) && !/^Z/.test(execFileSync("ps", ["-o", "stat=", "-p", `${pid}`], { encoding: "utf8" }));
+  const isRunning = (pid: number) =>
+    processes().some(([other]) => other === pid) &&
+    !/^Z/.test(execFileSync("ps", ["-o", "stat=", "-p", `${pid}`], { encoding: "utf8" }));
   await eventually(() => expect([children.filter(isRunning), readdirSync(TMPDIR)]).toEqual([[], []]));
 });
 
 it("installs the CRDs that it is given, and exits 1 with --once when a parent is not ready", async () => {
   const crds = (await cli(["crds"])).stdout.replace("default: istio-ca-root-cert", "default: from-the-folder");
-  const bundles = [ours("TrustBundle", "good", { sources: [{ inline: (await issue("root")).cert }] }), ours("TrustBundle", "bad")];
+  const bundles = [
+    ours("TrustBundle", "good", { sources: [{ inline: (await issue("root")).cert }] }),
+    ours("TrustBundle", "bad"),
+  ];
   const args = ["sandbox", "--once", "-f", "-", "--crds", folderWith({ "crds.yaml": crds })];
   const { code, stdout, stderr } = await cli(args, { input: JSON.stringify(bundles) });
   expect([code, stderr]).toEqual([1, expect.stringContaining("SourceMissing")]);
@@ -45,6 +54,7 @@ it("installs the CRDs that it is given, and exits 1 with --once when a parent is
 it("runs the demo, which shows all five controllers and a repair", async () => {
   const { code, stdout, stderr } = await start(process.execPath, [path.join(ROOT, "scripts/demo.js")]).ended;
   expect(code, stdout + stderr).toBe(0);
-  for (const kind of ["ConfigMap", "PeerAuthentication", "DestinationRule", "AuthorizationPolicy", "Binding"]) expect(stdout).toMatch(new RegExp(`^${kind} `, "m"));
+  for (const kind of ["ConfigMap", "PeerAuthentication", "DestinationRule", "AuthorizationPolicy", "Binding"])
+    expect(stdout).toMatch(new RegExp(`^${kind} `, "m"));
   expect(new Set(stdout.match(/^istio-ca-root-cert +\S+$/gm)).size).toBe(2);
 });

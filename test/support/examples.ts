@@ -11,14 +11,26 @@ const wildcard = await issue("example.org", { hosts: ["*.example.org", "*.apps.e
 /** What the demo applies: a parent of each kind, with all that it needs. */
 export const examples = () =>
   objectsIn([
-    readdirSync(folder).flatMap((name) => (name.endsWith(".yaml") ? readFileSync(path.join(folder, name), "utf8") : [])),
+    readdirSync(folder).flatMap((name) =>
+      name.endsWith(".yaml") ? readFileSync(path.join(folder, name), "utf8") : [],
+    ),
     secret("istio-ingress", "wildcard", { "tls.crt": wildcard.cert, "tls.key": wildcard.key }),
   ]);
 
 export const PARENT_KINDS = ["TrustBundle", "InferenceMTLS", "Exposure", "WebhookIngress", "BindingPolicy"];
-export const OUTPUT_KINDS = ["ConfigMap", "Secret", "PeerAuthentication", "Gateway", "VirtualService", "DestinationRule", "AuthorizationPolicy", "Binding"];
+export const OUTPUT_KINDS = [
+  "ConfigMap",
+  "Secret",
+  "PeerAuthentication",
+  "Gateway",
+  "VirtualService",
+  "DestinationRule",
+  "AuthorizationPolicy",
+  "Binding",
+];
 
-export const isOutput = ({ metadata }) => metadata.annotations?.["meshwright.dev/owner"] && !metadata.annotations["meshwright.dev/owner"].includes('"@state"');
+export const isOutput = ({ metadata }) =>
+  metadata.annotations?.["meshwright.dev/owner"] && !metadata.annotations["meshwright.dev/owner"].includes('"@state"');
 
 export const keyOf = ({ kind, metadata: { namespace, name } }) => `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
 
@@ -31,6 +43,8 @@ export async function outputsIn(cluster) {
 export async function untilExamplesAreReady(cluster) {
   for (const { kind, metadata } of examples().filter(({ kind }) => PARENT_KINDS.includes(kind))) {
     const ready = expect.objectContaining({ type: "Ready", status: "True" });
-    await cluster.until(kind, keyOf({ kind, metadata }).split(" ")[1], { status: { conditions: expect.arrayContaining([ready]) } });
+    await cluster.until(kind, keyOf({ kind, metadata }).split(" ")[1], {
+      status: { conditions: expect.arrayContaining([ready]) },
+    });
   }
 }

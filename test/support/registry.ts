@@ -17,13 +17,17 @@ export async function startRegistry() {
     const tarball = /^-\/(\d+)\.tgz$/.exec(name);
     if (tarball) {
       const filter = (file: string) => !file.includes("node_modules") && !file.endsWith(".map");
-      return void create({ cwd: path.join(ROOT, folders[Number(tarball[1])]), prefix: "package", filter }, ["."]).pipe(response);
+      return void create({ cwd: path.join(ROOT, folders[Number(tarball[1])]), prefix: "package", filter }, ["."]).pipe(
+        response,
+      );
     }
     const versions = manifests.flatMap((manifest, index) =>
       manifest.name === name ? [[manifest.version, { ...manifest, dist: { tarball: `${url}-/${index}.tgz` } }]] : [],
     );
     response.writeHead(versions.length > 0 ? 200 : 404, { "content-type": "application/json" });
-    response.end(JSON.stringify({ name, versions: Object.fromEntries(versions), "dist-tags": { latest: versions[0]?.[0] } }));
+    response.end(
+      JSON.stringify({ name, versions: Object.fromEntries(versions), "dist-tags": { latest: versions[0]?.[0] } }),
+    );
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;

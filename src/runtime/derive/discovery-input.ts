@@ -1,4 +1,4 @@
-import type { Discovery } from "../../kube/discovery.js";
+import type { Discovery } from "../../kube/objects.js";
 import { messageOf } from "../../kube/errors.js";
 import type { ClusterApi } from "../cluster-api.js";
 import { LOADING, Source, Unknown, type Computation } from "../graph.js";

@@ -1,4 +1,4 @@
-import type { Discovery } from "../../kube/discovery.js";
+import type { Discovery } from "../../kube/objects.js";
 import { messageOf } from "../../kube/errors.js";
 import { nameKey, type AnyObject, type KubeObject, type Labels, type ObjectName } from "../../kube/objects.js";
 import { matchesSelector, type LabelSelector } from "../../kube/selectors.js";

@@ -1,5 +1,5 @@
 import type { Client } from "../../kube/client.js";
-import type { DiscoveredResource, Discovery } from "../../kube/discovery.js";
+import type { DiscoveredResource, Discovery } from "../../kube/objects.js";
 import { Discoverer } from "../../kube/discovery.js";
 import { ApiError, hasCode } from "../../kube/errors.js";
 import type { Sink, Subscription } from "../../kube/list-watch.js";

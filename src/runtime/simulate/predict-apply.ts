@@ -1,11 +1,21 @@
-import { isRecord, LAST_APPLIED, type AnyObject, type Metadata } from "../../kube/objects.js";
+import { mayBeCustom } from "../../kube/definition.js";
+import { groupOf, isRecord, LAST_APPLIED, type AnyObject, type Metadata } from "../../kube/objects.js";
 import { own } from "../values.js";
 
 const USER_TOOLS = /^(kubectl|helm|argocd|kustomize)/;
 
+/** The fields that are owned in one item of a list that is merged by key. */
+function ownedIn(owned: unknown, item: unknown): unknown {
+  const isKeyOf = (key: string): boolean =>
+    Object.entries(JSON.parse(key.slice(2)) as object).every(
+      ([field, value]) => isRecord(item) && item[field] === value,
+    );
+  return Object.entries(owned ?? {}).find(([key]) => key.startsWith("k:") && isKeyOf(key))?.[1];
+}
+
 function merge(stored: unknown, applied: unknown, owned: unknown): unknown {
   if (Array.isArray(applied) && Array.isArray(stored) && stored.length === applied.length) {
-    return applied.map((item, index) => merge(stored[index], item, undefined));
+    return applied.map((item, index) => merge(stored[index], item, ownedIn(owned, stored[index])));
   }
   if (!isRecord(stored) || !isRecord(applied)) return applied;
   const ownedAt = (key: string): unknown => (isRecord(owned) ? own(owned, `f:${key}`) : undefined);
@@ -27,20 +37,42 @@ export function predictApply(stored: AnyObject, applied: AnyObject, fieldManager
   return merge(stored, applied, ours?.fieldsV1) as AnyObject;
 }
 
-/** The labels or annotations that an earlier apply by a user set, and that the next one removes unless it repeats them. */
-function formerlyApplied({ metadata }: AnyObject, map: "labels" | "annotations"): string[] {
-  const at = (value: unknown, key: string): unknown => (isRecord(value) ? own(value, key) : undefined);
-  const serverSide = (metadata.managedFields ?? [])
-    .filter(({ operation, manager = "" }) => operation === "Apply" && USER_TOOLS.test(manager))
-    .flatMap(({ fieldsV1 }) =>
-      Object.keys(at(at(fieldsV1, "f:metadata"), `f:${map}`) ?? {}).map((key) => key.slice(2)),
-    );
+const ownedByUser = ({ metadata }: AnyObject): Record<string, unknown>[] =>
+  (metadata.managedFields ?? []).flatMap(({ operation, manager = "", fieldsV1 = {} }) =>
+    operation === "Apply" && USER_TOOLS.test(manager) ? [fieldsV1] : [],
+  );
+
+function lastApplied({ metadata }: AnyObject): Partial<AnyObject> {
   try {
-    const clientSide: unknown = JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? "{}");
-    return [...serverSide, ...Object.keys(at(at(clientSide, "metadata"), map) ?? {})];
+    return (JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? "null") as AnyObject | null) ?? {};
   } catch {
-    return serverSide;
+    return {};
   }
+}
+
+/** The labels or annotations that an earlier apply by a user set, and that the next one removes unless it repeats them. */
+function formerlyApplied(stored: AnyObject, map: "labels" | "annotations"): string[] {
+  const serverSide = ownedByUser(stored).flatMap(({ "f:metadata": owned }) =>
+    Object.keys((isRecord(owned) && owned[`f:${map}`]) || {}),
+  );
+  return [...serverSide.map((key) => key.slice(2)), ...Object.keys(lastApplied(stored).metadata?.[map] ?? {})];
+}
+
+/** Whether `later` has every key and item that `earlier` has, all the way down. */
+function dropsNothing(earlier: unknown, later: unknown): boolean {
+  if (typeof earlier !== "object" || earlier === null) return later !== undefined;
+  if (typeof later !== "object" || later === null) return false;
+  return Object.entries(earlier).every(([key, value]) =>
+    dropsNothing(value, own(later as Record<string, unknown>, key)),
+  );
+}
+
+/** A built-in kind's spec keeps the defaults that the server gave it, where the last apply shows which those are. */
+function withDefaults(stored: AnyObject, applied: AnyObject): unknown {
+  if (mayBeCustom({ group: groupOf(applied.apiVersion) })) return applied.spec;
+  const owned = ownedByUser(stored)[0]?.["f:spec"];
+  const last = lastApplied(stored).spec;
+  return owned || (last && dropsNothing(last, applied.spec)) ? merge(stored.spec, applied.spec, owned) : applied.spec;
 }
 
 /** What a user's `kubectl apply` leaves: the file's content, under the stored object's identity and status. */
@@ -54,5 +86,5 @@ export function predictUserApply(stored: AnyObject | undefined, applied: AnyObje
     metadata[map] = { ...Object.fromEntries(kept), ...applied.metadata[map] };
   }
   metadata.ownerReferences ??= applied.metadata.ownerReferences;
-  return { ...applied, metadata, status: stored?.status };
+  return { ...applied, metadata, spec: stored ? withDefaults(stored, applied) : applied.spec, status: stored?.status };
 }

@@ -1,5 +1,5 @@
 import { Client } from "../../kube/client.js";
-import type { DiscoveredResource } from "../../kube/discovery.js";
+import type { DiscoveredResource } from "../../kube/objects.js";
 import { inlineConnection } from "../../kube/kubeconfig.js";
 import { compareText, type AnyObject, type ApiResource, type ObjectName } from "../../kube/objects.js";
 import type { Controller } from "../api/controller.js";

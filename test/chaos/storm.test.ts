@@ -1,0 +1,48 @@
+import { expect, it } from "vitest";
+import { useCluster } from "../support/cluster.js";
+import { chosenControllers } from "../support/manifests.js";
+import { eventually } from "../support/operator.js";
+import { Referee } from "./referee.js";
+import { Storm } from "./storm.js";
+import { START } from "./world.js";
+
+const cluster = useCluster();
+
+it("converges on what render prints after each kind of fault", async () => {
+  const storm = await new Storm(cluster, 1).begin();
+  for (const fault of Object.keys(storm.faults)) {
+    await storm.strike(fault);
+    await storm.calm();
+  }
+  expect(storm.referee.snapshots).toBeGreaterThan(10);
+}, 600_000);
+
+it.each([2, 3, 4])(
+  "converges after faults that pile up, with seed %i",
+  async (seed) => {
+    const storm = await new Storm(cluster, seed).begin();
+    for (let round = 0; round < 2; round++) {
+      for (let fault = 0; fault < 4; fault++) await storm.strike();
+      await storm.calm();
+    }
+    expect(storm.referee.snapshots).toBeGreaterThan(0);
+  },
+  600_000,
+);
+
+it("can fail: the referee catches a webhooks controller whose routes do not wait for their policies", async () => {
+  const careless = chosenControllers({}).map((controller) => ({
+    ...controller,
+    derive(input) {
+      const result = controller.derive(input);
+      return { ...result, objects: result.objects?.map((output) => ({ ...output, needs: [] })) };
+    },
+  }));
+  const [referee, proxy] = [new Referee(cluster), await cluster.proxy()];
+  proxy.onWrite = referee.judge;
+  proxy.inject(({ isWrite, path }) => isWrite && path.includes("/authorizationpolicies"), { answer: 500 });
+  await referee.set(START);
+  await cluster.operator({ proxy, controllers: careless });
+  await eventually(() => expect(referee.violations.join()).toContain("a route lacks its policy"));
+  await expect(referee.expectRendered()).rejects.toThrow();
+});

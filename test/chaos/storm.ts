@@ -1,0 +1,156 @@
+import { writeFileSync } from "node:fs";
+import fc from "fast-check";
+import { expect } from "vitest";
+import { hasCode } from "../../src/kube/errors.js";
+import { nameKey } from "../../src/runtime/index.js";
+import type { TestCluster } from "../support/cluster.js";
+import { outputsIn } from "../support/examples.js";
+import type { Fault, FaultProxy } from "../support/fault-proxy.js";
+import { chosenControllers } from "../support/manifests.js";
+import type { TestOperator } from "../support/operator.js";
+import { eventually } from "../support/operator.js";
+import { Referee } from "./referee.js";
+import { DIALS, START } from "./world.js";
+
+const REMOVABLE_CRDS = [
+  "trustbundles.meshwright.dev",
+  "exposures.meshwright.dev",
+  "gatewayprofiles.meshwright.dev",
+  "inferenceservices.serving.kserve.io",
+  "eventsources.argoproj.io",
+  "virtualservices.networking.istio.io",
+];
+const WATCHED = [
+  "/namespaces?",
+  "/secrets?",
+  "/configmaps?",
+  "/gateways?",
+  "/virtualservices?",
+  "/authorizationpolicies?",
+  "meshwright.dev",
+  "/",
+];
+
+/** All five controllers behind the fault proxy, under seeded edits, deletions and faults. */
+export class Storm {
+  readonly referee: Referee;
+  /** What was done, for the message of a failure. */
+  readonly diary: string[] = [];
+  operator!: TestOperator;
+  private proxy!: FaultProxy;
+  private token = "";
+  private readonly dials = { ...START };
+  private readonly numbers: number[];
+  private readonly tokenFile: string;
+
+  /** Each is given a random number. */
+  readonly faults: Record<string, (random: number) => unknown> = {
+    reset: () => this.proxy.resetConnections(),
+    "dead connection": () => this.proxy.silenceConnections(),
+    GOAWAY: () => this.proxy.goAway(),
+    410: () => this.proxy.expireWatches(),
+    429: (random) => this.afflict({ answer: 429, retryAfter: 1 }, random),
+    "5xx": (random) => this.afflict({ answer: [500, 502, 503, 504][random % 4] }, random),
+    "lost reply": (random) => this.proxy.inject(({ isWrite }) => isWrite, { lose: "reply" }, 1 + (random % 4)),
+    "delayed watch": (random) => this.proxy.delayWatches(({ path }) => path.includes(WATCHED[random % WATCHED.length])),
+    "expired token": () => this.rotateToken(),
+    "CRD reinstalled": (random) => this.reinstall(REMOVABLE_CRDS[random % REMOVABLE_CRDS.length]),
+    "API server restart": () => this.cluster.plane.stopApiServer().then(() => this.cluster.plane.startApiServer()),
+  };
+
+  constructor(
+    private readonly cluster: TestCluster,
+    seed: number,
+  ) {
+    this.referee = new Referee(cluster);
+    this.numbers = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 50_000 });
+    this.tokenFile = cluster.plane.workspace.file("storm-token");
+  }
+
+  async begin() {
+    this.proxy = await this.cluster.proxy();
+    this.proxy.onWrite = this.referee.judge;
+    await this.rotateToken();
+    await this.referee.set(this.dials);
+    const connection = this.proxy.connection({ tokenFile: this.tokenFile });
+    this.operator = await this.cluster.operator({ proxy: this.proxy, connection, pingMs: 1500 });
+    await this.calm();
+    return this;
+  }
+
+  /** One fault, with edits before and after it, so that it meets work in progress. */
+  async strike(fault = this.pick(Object.keys(this.faults).filter((name) => name !== "API server restart"))) {
+    await this.edit();
+    this.diary.push(fault);
+    await this.faults[fault](this.random());
+    await this.edit();
+    await this.vandalise();
+  }
+
+  /** Lifts the faults, and then holds the operator to account. */
+  async calm() {
+    this.proxy.heal();
+    const story = `after: ${this.diary.slice(-40).join("; ")}`;
+    await eventually(async () => {
+      await this.operator.settled();
+      await this.referee
+        .expectRendered()
+        .catch((error) => Promise.reject(Object.assign(error, { message: `${error.message}, ${story}` })));
+      // Writes have stopped: none is under way, and none waits for a retry.
+      const { byAddress } = this.operator.operator.engine.world.planner.targets;
+      expect(
+        [...byAddress.values()].filter(({ failure, busy }) => failure || busy).map(({ address }) => address),
+        story,
+      ).toEqual([]);
+      expect(this.operator.operator.idle, story).toBe(true);
+    });
+    expect(this.referee.violations, story).toEqual([]);
+    this.proxy.exchanges = [];
+    this.operator.logs.length = 0;
+  }
+
+  private random() {
+    return this.numbers.pop()!;
+  }
+
+  private pick<T>(choices: readonly T[]) {
+    return choices[this.random() % choices.length];
+  }
+
+  private async edit() {
+    const name = this.pick(Object.keys(DIALS));
+    this.dials[name] = this.pick(DIALS[name].filter((value) => value !== this.dials[name]));
+    this.diary.push(`${name}=${JSON.stringify(this.dials[name])}`);
+    await this.referee.set(this.dials);
+  }
+
+  /** Deletes or edits an output. Policies are spared, or an open route would be the test's own doing. */
+  private async vandalise() {
+    const outputs = Object.values(await outputsIn(this.cluster)).filter(({ kind }) => kind !== "AuthorizationPolicy");
+    const { kind, metadata } = this.pick(outputs);
+    const [key, isDeletion] = [nameKey(metadata), this.random() % 2 === 0];
+    this.diary.push(`${isDeletion ? "delete" : "unlabel"} ${kind} ${key}`);
+    const damage = isDeletion
+      ? this.cluster.delete(kind, key)
+      : this.cluster.patch(kind, key, { metadata: { labels: null } });
+    await damage.catch((error) => expect(hasCode(error, 404), String(error)).toBe(true));
+  }
+
+  private afflict(fault: Fault, random: number) {
+    this.proxy.inject(({ isWrite }) => isWrite || random % 3 === 0, fault, 1 + (random % 5));
+  }
+
+  private async rotateToken() {
+    const expired = this.token;
+    this.token = await this.cluster.tokenFor(chosenControllers({}));
+    writeFileSync(this.tokenFile, this.token);
+    this.proxy.inject(({ authorization }) => authorization === `Bearer ${expired}`, { answer: 401 });
+  }
+
+  private async reinstall(name: string) {
+    await this.cluster.delete("CustomResourceDefinition", name);
+    await this.cluster.untilGone("CustomResourceDefinition", name);
+    await this.cluster.apply(this.cluster.crds.filter(({ metadata }) => metadata.name === name));
+    await eventually(() => this.referee.set(this.dials, true));
+  }
+}
