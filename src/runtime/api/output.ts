@@ -20,6 +20,8 @@ export interface OutputOptions<T = KubeObject> {
   acceptForeign?: boolean;
   /** Creates the object but never updates it. Default: false. */
   createOnly?: boolean;
+  /** The existing object grants what is no longer permitted, so it is removed if it cannot be updated. Default: false. */
+  revokes?: boolean;
   /** Leaves the object in place when it is no longer wanted. Default: false. */
   retain?: boolean;
   /** Several parents may want this object, so it is pruned only when the wishes of all are known. Default: false. */

@@ -168,7 +168,8 @@ function fulfil(target: Target, claim: Claim, situation: Situation): Verdict {
   const sameMark = live?.metadata.annotations?.[MARK] === desired.metadata.annotations?.[MARK];
   const damaged = !mark || target.fulfilled === claim || (kind.ownership === "whole" && sameMark);
   const obstacle = firstObstacle(claim);
-  if (live && mark && lostNeed(target) && (obstacle || failure?.problem)) {
+  const isStuck = failure?.problem || (obstacle && isHopeless(obstacle, claim.owner));
+  if (live && mark && ((lostNeed(target) && (obstacle || isStuck)) || (claim.output.revokes && isStuck))) {
     return { ...withdraw(target, live, situation), winner: claim };
   }
   if (obstacle) {
