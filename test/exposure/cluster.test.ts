@@ -138,6 +138,24 @@ it("hands a host over only once the holder's Gateway has gone", async () => {
   expect((await reach()).host).toMatch(/^api.blue/);
 });
 
+it("withdraws one host in place, or the whole route if the server refuses the update", async () => {
+  const three = exposure("blue", "a", { hosts: ["a.example.org", "b.example.org", "c.example.org"] });
+  const allowing = (...hosts: string[]) => profile({}, { hosts });
+  const { after } = await running(three);
+  expect(await after(() => cluster.apply(allowing("a.example.org", "b.example.org")))).toEqual([
+    "PATCH gateways",
+    "PATCH virtualservices",
+  ]);
+  // Together these exceed what the server takes as annotations.
+  const annotations = Object.fromEntries([1, 2, 3, 4, 5].map((n) => [`note${n}`, "x".repeat(60_000)]));
+  await cluster.patch("Exposure", "blue/a", { spec: { commonMetadata: { annotations } } });
+  await cluster.until("Exposure", "blue/a", { status: { problemCount: 2 } });
+  expect((await reach()).is).toBe("forwarded");
+  await cluster.apply(allowing("b.example.org"));
+  await eventually(async () => expect(await reach()).toEqual({ is: "unreachable", why: "no server" }));
+  expect(await cluster.list("VirtualService")).toEqual([]);
+});
+
 it("does not let an older Exposure race a Gateway that is in flight", async () => {
   const { proxy, operator } = await running(exposure("blue", "a", { hosts: ["other.example.org"] }));
   let release!: () => void;

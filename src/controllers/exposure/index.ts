@@ -15,7 +15,7 @@ import { backendOf, Exposure, wantedHosts } from "./api.js";
 import { titleOf } from "./contenders.js";
 import { Ingress, replaceIngress } from "./ingress.js";
 import { objectsFor, type Plan } from "./objects.js";
-import { liveFor, mayStay, refsTo, renewedCopies, urlsOf, type Serving } from "./serving.js";
+import { isPermitted, liveFor, mayStay, refsTo, renewedCopies, urlsOf, type Serving } from "./serving.js";
 
 function backendWarning({ exposure, profile }: Plan, read: Reader): Problem | undefined {
   const backend = backendOf(exposure);
@@ -80,7 +80,8 @@ function controller(clusterDomain: string): Controller {
       if ((hosts.length === 0 || dropsLiveHost) && mayStay(exposure, live, read)) {
         result = { ...result, keep: refsTo(live), objects: renewedCopies(live, credentials, read) };
       } else if (profile && hosts.length > 0) {
-        result = serve({ exposure, profile, hosts, credentials, clusterDomain }, live, read);
+        const revokes = !isPermitted(exposure, live, read);
+        result = serve({ exposure, profile, hosts, credentials, clusterDomain, revokes }, live, read);
       }
 
       const urls = urlsOf(live);

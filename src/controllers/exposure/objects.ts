@@ -17,6 +17,8 @@ export interface Plan {
   hosts: string[];
   credentials?: Credentials;
   clusterDomain: string;
+  /** Whether what is live has lost its permission. A tenant must not keep it by asking for what the server refuses. */
+  revokes: boolean;
 }
 
 type Subset = NonNullable<NonNullable<DestinationRule["spec"]>["subsets"]>[number];
@@ -69,7 +71,7 @@ function destinationRule(plan: Plan, host: string): Output {
 
 /** Everything that serves the hosts. `route` is written last. */
 export function objectsFor(plan: Plan): { objects: Output[]; route: Output } {
-  const { exposure, profile, hosts, credentials: { certificateCopy, caCopy } = {} } = plan;
+  const { exposure, profile, hosts, revokes, credentials: { certificateCopy, caCopy } = {} } = plan;
   const { port, selector } = profile.spec;
   const { adopt } = exposure.spec;
   const backend = backendOf(exposure);
@@ -91,7 +93,7 @@ export function objectsFor(plan: Plan): { objects: Output[]; route: Output } {
     Gateway,
     { metadata, spec: { selector, servers: [server] } },
     // A Gateway that changed mode before its route could follow would cut the service.
-    { adopt, exclusive, needs: certificateCopy && [certificateCopy], after: [rule] },
+    { adopt, revokes, exclusive, needs: certificateCopy && [certificateCopy], after: [rule] },
   );
 
   const destinations = [{ destination: { host, subset: rule.object.metadata.name, port: { number: backend.port } } }];
@@ -103,7 +105,7 @@ export function objectsFor(plan: Plan): { objects: Output[]; route: Output } {
   const route = output(
     VirtualService,
     { metadata, spec: { hosts, gateways, exportTo: [profile.spec.namespace], ...routes } },
-    { adopt, needs: [gateway, rule] },
+    { adopt, revokes, needs: [gateway, rule] },
   );
   return { objects: [caCopy, certificateCopy, rule, gateway, route].filter((object) => object !== undefined), route };
 }

@@ -25,16 +25,14 @@ const backendNamespacesOf = ({ spec }: VirtualService): string[] =>
     .map(({ destination }) => asText(asFields(destination).host).split(".")[1] ?? "");
 
 /**
- * Whether what is live may stay while the spec cannot be carried out. Each object is judged by the profile that it was
- * written under, so that naming another profile, or one that does not exist, does not escape a withdrawal.
+ * Whether all that is live is still permitted. Each object is judged by the profile that it was written under, so that
+ * naming another profile, or one that does not exist, does not escape a withdrawal.
  */
-export function mayStay(exposure: Exposure, { gateways, routes }: Serving, read: Reader): boolean {
+export function isPermitted(exposure: Exposure, { gateways, routes }: Serving, read: Reader): boolean {
   const namespace = namespaceOf(exposure);
-  const isPermitted = ({ metadata }: Gateway | VirtualService, hosts: string[], backends: string[]): boolean => {
-    const profile = profileNamed(
-      metadata.annotations?.[PROFILE_ANNOTATION] ?? exposure.spec.gatewayProfile,
-      read,
-    ).value;
+  const allows = ({ metadata }: Gateway | VirtualService, hosts: string[], backends: string[]): boolean => {
+    const name = metadata.annotations?.[PROFILE_ANNOTATION] ?? exposure.spec.gatewayProfile;
+    const profile = profileNamed(name, read).value;
     return (
       !profile ||
       (!namespaceRefusal(profile, namespace, read) &&
@@ -42,14 +40,20 @@ export function mayStay(exposure: Exposure, { gateways, routes }: Serving, read:
         backends.every((backend) => allowsBackend(profile, namespace, backend)))
     );
   };
-  // A host without a route is let go. So is one that is no longer asked for, or two Exposures could never swap theirs.
-  const wanted = wantedHosts(exposure);
   return (
-    routes.length > 0 &&
-    gateways.flatMap(hostsOf).some((host) => wanted.includes(host)) &&
-    gateways.every((gateway) => isPermitted(gateway, hostsOf(gateway), [])) &&
-    routes.every((route) => isPermitted(route, routedHostsOf(route), backendNamespacesOf(route)))
+    gateways.every((gateway) => allows(gateway, hostsOf(gateway), [])) &&
+    routes.every((route) => allows(route, routedHostsOf(route), backendNamespacesOf(route)))
   );
+}
+
+/**
+ * Whether what is live may stay while the spec cannot be carried out. A host without a route is let go. So is one that
+ * is no longer asked for, or two Exposures could never swap theirs.
+ */
+export function mayStay(exposure: Exposure, live: Serving, read: Reader): boolean {
+  const wanted = wantedHosts(exposure);
+  const isWanted = live.gateways.flatMap(hostsOf).some((host) => wanted.includes(host));
+  return live.routes.length > 0 && isWanted && isPermitted(exposure, live, read);
 }
 
 export const refsTo = ({ gateways, routes }: Serving): Ref[] => [...gateways, ...routes].map((object) => refTo(object));
