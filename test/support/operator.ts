@@ -11,7 +11,7 @@ import type { FaultProxy } from "./fault-proxy.js";
 import { chosenControllers, type Choice } from "./manifests.js";
 
 /** Retries until the assertions in `check` hold. */
-export const eventually = <T>(check: () => T | Promise<T>, timeout = 90_000) =>
+export const eventually = <T>(check: () => T | Promise<T>, timeout = Number(process.env.TEST_PATIENCE_MS ?? 90_000)) =>
   vi.waitFor(check, { timeout, interval: 40 });
 
 export type OperatorChoice = Choice & Partial<Omit<OperatorOptions, "controllers" | "identity">>;

@@ -47,7 +47,7 @@ function copyOfCA(exposure: Exposure, podNamespace: string, read: Reader): Attem
   const ca = orUnreadable(read, () => read.memo(upstreamCA, kind, namespace, source.name, source.key));
   if (ca.problem) return ca;
   const metadata = { namespace: podNamespace, name: generatedName(["ca", namespace, source.name], kind, source.key) };
-  return { value: output(Secret, { metadata, data: { "ca.crt": ca.value } }, { shared: true }) };
+  return { value: output(Secret, { metadata, type: "Opaque", data: { "ca.crt": ca.value } }, { shared: true }) };
 }
 
 export function credentialsFor(

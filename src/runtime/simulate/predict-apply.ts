@@ -79,7 +79,7 @@ function withDefaults(stored: AnyObject, applied: AnyObject): unknown {
 export function predictUserApply(stored: AnyObject | undefined, applied: AnyObject): AnyObject {
   const { name, namespace } = applied.metadata;
   // A file may be another cluster's export.
-  const metadata: Metadata = { ...stored?.metadata, name, namespace };
+  const metadata: Metadata = { uid: "(new)", ...stored?.metadata, name, namespace };
   for (const map of ["labels", "annotations"] as const) {
     const dropped = stored ? formerlyApplied(stored, map) : [];
     const kept = Object.entries(stored?.metadata[map] ?? {}).filter(([key]) => !dropped.includes(key));
