@@ -1,4 +1,5 @@
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, visit, type Document, type Tags } from "yaml";
+import { Composer, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, Parser, visit } from "yaml";
+import type { Document, Tags, YAMLMap } from "yaml";
 import { messageOf, UserError } from "../kube/errors.js";
 import { isRecord } from "../kube/objects.js";
 import type { InputFile } from "./files.js";
@@ -33,41 +34,92 @@ function plainData(root: unknown, budget: number): unknown {
     if (Array.isArray(value)) return value.map((item) => copy(item, depth + 1));
     if (value instanceof Uint8Array) return Buffer.from(value).toString();
     if (!isRecord(value)) return value;
-    const entries = Object.entries(value).filter(([, item]) => item !== null);
-    return Object.fromEntries(entries.map(([key, item]) => [key, copy(item, depth + 1)]));
+    const map = { ...value };
+    for (const key in map) {
+      if (map[key] === null) delete map[key];
+      else map[key] = copy(map[key], depth + 1);
+    }
+    return map;
   };
   return copy(root, 0);
 }
 
-function offsetOf(document: Document, path: FieldPath): number {
-  let node: unknown = document.contents;
-  let offset = isNode(node) ? (node.range?.[0] ?? 0) : 0;
-  for (const step of path) {
-    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
-    const marker: unknown = pair?.key ?? (isSeq(node) ? node.items[Number(step)] : undefined);
-    if (!isNode(marker)) break;
-    offset = marker.range?.[0] ?? offset;
-    node = pair ? pair.value : marker;
-  }
-  return offset;
-}
+const OPTIONS = {
+  version: "1.1",
+  customTags: kubectlTags,
+  uniqueKeys: false,
+  prettyErrors: false,
+  logLevel: "error",
+} as const;
 
-function repeatedKeysIn(document: Document, path: FieldPath, lines: LineCounter): { key: string; line: number }[] {
-  const repeats: { key: string; line: number }[] = [];
-  const root = path.length > 0 ? document.getIn(path, true) : document.contents;
-  if (!isNode(root)) return repeats;
-  visit(root, {
-    Map(_, map) {
+/** One document's positions. It is parsed again if they are asked for, which is rare. */
+class SyntaxTree {
+  private document?: Document;
+  /** The start of the document's first line, since indentation counts. */
+  private readonly origin: number;
+
+  constructor(
+    private readonly text: string,
+    private readonly lines: LineCounter,
+    start: number,
+    private readonly end: number,
+  ) {
+    this.origin = start - (lines.linePos(start).col - 1);
+  }
+
+  lineOf(path: FieldPath): number {
+    let node: unknown = this.parsed().contents;
+    let marker = node;
+    for (const step of path) {
+      const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
+      const next: unknown = pair?.key ?? (isSeq(node) ? node.items[Number(step)] : undefined);
+      if (!isNode(next)) break;
+      [marker, node] = [next, pair ? pair.value : next];
+    }
+    return this.lineOfNode(marker);
+  }
+
+  repeatedKeys(path: FieldPath): { key: string; line: number }[] {
+    const repeats: { key: string; line: number }[] = [];
+    const root = path.length > 0 ? this.parsed().getIn(path, true) : this.parsed().contents;
+    const check = (_: unknown, map: YAMLMap): void => {
       const seen = new Set<unknown>();
       for (const { key } of map.items) {
         if (!isScalar(key) || key.source === "<<") continue;
-        if (seen.has(key.value))
-          repeats.push({ key: String(key.value), line: lines.linePos(key.range?.[0] ?? 0).line });
+        if (seen.has(key.value)) repeats.push({ key: String(key.value), line: this.lineOfNode(key) });
         seen.add(key.value);
       }
-    },
-  });
-  return repeats;
+    };
+    if (isNode(root)) visit(root, { Map: check });
+    return repeats;
+  }
+
+  private parsed(): Document {
+    return (this.document ??= parseDocument(this.text.slice(this.origin, this.end), OPTIONS));
+  }
+
+  private lineOfNode(node: unknown): number {
+    return this.lines.linePos(this.origin + ((isNode(node) && node.range?.[0]) || 0)).line;
+  }
+}
+
+function hasRepeatedKeys(node: unknown): boolean {
+  if (!isMap(node)) return isSeq(node) && node.items.some(hasRepeatedKeys);
+  const keys = new Set(node.items.map(({ key }) => (isScalar(key) ? key.value : key)));
+  return keys.size < node.items.length || node.items.some(({ value }) => hasRepeatedKeys(value));
+}
+
+function mappingsIn(value: unknown, at: FieldPath): { value: Record<string, unknown>; at: FieldPath }[] {
+  if (Array.isArray(value)) return value.flatMap((item, index) => mappingsIn(item, [...at, index]));
+  if (!isRecord(value)) return [];
+  if (typeof value.kind !== "string" || !value.kind.endsWith("List") || !Array.isArray(value.items))
+    return [{ value, at }];
+  // The items of a typed list may leave their type to it.
+  const type = value.kind === "List" ? {} : { apiVersion: value.apiVersion, kind: value.kind.slice(0, -4) };
+  return mappingsIn(
+    value.items.map((item: unknown) => (isRecord(item) ? { ...type, ...item } : item)),
+    [...at, "items"],
+  );
 }
 
 /** The parser is slow to give up on thousands of opening brackets or dashes. */
@@ -83,31 +135,26 @@ export function parseDocuments({ name, text }: InputFile): RawDocument[] {
     const line = text.slice(0, runaway.index).split("\n").length;
     throw fail(line, `it is nested deeper than the limit of ${MAX_DEPTH} levels`);
   }
-  const options = { version: "1.1", customTags: kubectlTags, uniqueKeys: false, prettyErrors: false } as const;
-  return parseAllDocuments(text, { ...options, lineCounter: lines, logLevel: "error" }).flatMap((document) => {
+  const mappings: RawDocument[] = [];
+  // One document at a time: holding every syntax tree costs more in garbage collection than the parsing does.
+  for (const document of new Composer(OPTIONS).compose(new Parser(lines.addNewLine).parse(text))) {
     const [error] = document.errors;
     // Some of the parser's messages quote the text, which may be a Secret's.
     if (error) throw fail(lines.linePos(error.pos[0]).line, error.message.replace(/: .*/s, ""));
+    const [start, , end] = document.range;
     let root: unknown;
     try {
-      const size = document.range[2] - document.range[0];
-      root = plainData(document.toJS({ maxAliasCount: MAX_ALIASES }), size + MAX_EXPANSION);
+      root = plainData(document.toJS({ maxAliasCount: MAX_ALIASES }), end - start + MAX_EXPANSION);
     } catch (cause) {
       const aliases = `its aliases expand past the limit of ${MAX_ALIASES}`;
-      throw fail(lines.linePos(document.range[0]).line, messageOf(cause).replace(/^Excessive alias.*/, aliases));
+      throw fail(lines.linePos(start).line, messageOf(cause).replace(/^Excessive alias.*/, aliases));
     }
-    const flatten = (value: unknown, at: FieldPath): RawDocument[] => {
-      if (Array.isArray(value)) return value.flatMap((item, index) => flatten(item, [...at, index]));
-      if (!isRecord(value)) return [];
-      if (typeof value.kind === "string" && value.kind.endsWith("List") && Array.isArray(value.items)) {
-        // The items of a typed list may leave their type to it.
-        const type = value.kind === "List" ? {} : { apiVersion: value.apiVersion, kind: value.kind.slice(0, -4) };
-        const items = value.items.map((item: unknown) => (isRecord(item) ? { ...type, ...item } : item));
-        return flatten(items, [...at, "items"]);
-      }
-      const lineOf = (path: FieldPath = []): number => lines.linePos(offsetOf(document, [...at, ...path])).line;
-      return [{ value, file: name, lineOf, repeatedKeys: () => repeatedKeysIn(document, at, lines) }];
-    };
-    return flatten(root, []);
-  });
+    const repeats = hasRepeatedKeys(document.contents);
+    const tree = new SyntaxTree(text, lines, start, end);
+    for (const { value, at } of mappingsIn(root, [])) {
+      const lineOf = (path: FieldPath = []): number => tree.lineOf([...at, ...path]);
+      mappings.push({ value, file: name, lineOf, repeatedKeys: () => (repeats ? tree.repeatedKeys(at) : []) });
+    }
+  }
+  return mappings;
 }

@@ -114,17 +114,17 @@ export function loadManifests(files: readonly InputFile[], options: LoadOptions)
   const defined = documents.flatMap(({ value }) => resourceDefinedBy(value) ?? []);
   const catalog = new ResourceCatalog([...(options.served ?? []), ...options.kinds, ...defined]);
   const ownKinds = options.kinds.filter(({ schema }) => schema);
-  const loaded = new Map<string, { object: AnyObject; location: string }>();
+  const loaded = new Map<string, { object: AnyObject; locate: () => string }>();
   const encrypted: Ref[] = [];
 
   for (const { value, file, lineOf, repeatedKeys } of documents) {
     const { apiVersion, kind, metadata } = value;
     const name = isRecord(metadata) && typeof metadata.name === "string" ? metadata.name : "";
-    const location = `${file}:${lineOf()}`;
+    const locate = (): string => `${file}:${lineOf()}`;
     if (typeof apiVersion !== "string" || typeof kind !== "string") {
       if (!name || !("spec" in value || "data" in value) || !(apiVersion ?? kind)) continue;
       const [message, remedy] = [`${name} lacks its apiVersion or kind`, "Add it, or correct its spelling."];
-      problems.push({ severity: "Error", reason: "UnknownKind", location, message, remedy });
+      problems.push({ severity: "Error", reason: "UnknownKind", location: locate(), message, remedy });
       continue;
     }
     const known = options.kinds.find((k) => k.kind === kind && k.group === groupOf(apiVersion));
@@ -165,23 +165,23 @@ export function loadManifests(files: readonly InputFile[], options: LoadOptions)
     const object = asStored(value as AnyObject, resource, options.defaultNamespace);
     const earlier = loaded.get(identityOf(ref));
     if (known && earlier && !equal(earlier.object, object)) {
-      const message = `It is also defined at ${earlier.location}, and this later one is used`;
+      const message = `It is also defined at ${earlier.locate()}, and this later one is used`;
       problems.push({
         severity: "Warning",
         reason: "Duplicate",
         object: refTo(object),
-        location,
+        location: locate(),
         message,
         remedy: "Remove one.",
       });
     }
-    loaded.set(identityOf(ref), { object, location });
+    loaded.set(identityOf(ref), { object, locate });
   }
   return {
     objects: [...loaded.values()].map(({ object }) => object),
     resources: catalog.all,
     problems,
     encrypted,
-    locate: (ref) => loaded.get(identityOf(ref))?.location,
+    locate: (ref) => loaded.get(identityOf(ref))?.locate(),
   };
 }

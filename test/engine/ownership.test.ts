@@ -162,6 +162,17 @@ describe("only what it owns", () => {
     expect(await cluster.get("ConfigMap", `${ns}/common`)).toMatchObject({ data: { value: "theirs" } });
   });
 
+  it("prunes an object that loses its label just as it ceases to be wanted", async () => {
+    const { ns, operator, proxy } = await running({ common: "x" });
+    const refusal = proxy.inject(({ path }) => path.includes("/configmaps/common"), { answer: 503 });
+    await cluster.patch("ConfigMap", `${ns}/common`, { metadata: { labels: null } });
+    await eventually(() => expect(refusal.hits).toBeGreaterThan(0));
+    await cluster.apply(app(ns, "web", {}));
+    await operator.settled();
+    refusal();
+    await cluster.untilGone("ConfigMap", `${ns}/common`);
+  });
+
   it("waits out the grace for a parent that vanished unseen, which can come back with a new uid", async () => {
     const { ns, operator, proxy } = await running();
     await operator.stop();

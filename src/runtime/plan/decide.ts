@@ -86,6 +86,7 @@ export function decide(target: Target, situation: Situation): Verdict {
   }
   if (target.doubted) return reread(target);
   if (target.claims.size > 0) return decideClaimed(target, situation);
+  if (target.vanished) return reread(target);
   if (target.live && target.mark) return decideUnclaimed(target, target.live, target.mark, situation);
   if (target.removal) return decideRemoval(target);
   if (!target.neededBy?.size) return { standing: "unsettled", outcome: "inStep" };

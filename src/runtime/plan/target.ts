@@ -35,6 +35,8 @@ export class Target {
   stopListening?: () => void;
   /** `live` may be wrong, and must be read before anything is done. */
   doubted = false;
+  /** It was ours and left the watch on outputs, which a lost label does just as deletion does. */
+  vanished = false;
   /** A live read has agreed with `live`. */
   confirmed = false;
 
@@ -82,6 +84,6 @@ export class Target {
 
   get unused(): boolean {
     const wanted = this.claims.size > 0 || this.removal || this.holds > 0 || this.awaited > 0;
-    return !(wanted || this.mark || this.busy || this.doubted || this.neededBy?.size || this.source);
+    return !(wanted || this.mark || this.busy || this.doubted || this.vanished || this.neededBy?.size || this.source);
   }
 }

@@ -99,7 +99,7 @@ export class Targets {
     const { kind, name, feed } = target;
     this.cache.learn(kind, name, object, formerUid);
     target.unwatched = object && !feed?.covers(object) ? (feed?.keep(object) ?? object) : undefined;
-    target.doubted = false;
+    target.doubted = target.vanished = false;
     this.refresh(target);
     target.confirmed = true;
   }
@@ -132,8 +132,9 @@ export class Targets {
       if (after && this.markOf(kind, after)) this.at(kind, name);
       return;
     }
-    // Leaving a label's watch looks like deletion. A create finds that out by itself; here none would follow in time.
-    if (!after && !feed.complete && known.mark && (known.needs.length > 0 || known.claims.size === 0)) {
+    known.vanished = !after && !feed.complete && known.mark !== undefined;
+    // It may still be there, and what it needs must stay until a live read says otherwise.
+    if (known.vanished && known.needs.length > 0) {
       known.unwatched = before;
       known.doubted = true;
     }
