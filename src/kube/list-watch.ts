@@ -1,5 +1,5 @@
 import { backoffMs, pause } from "./backoff.js";
-import type { Client, Query } from "./client.js";
+import type { Client, Query, WatchEvent } from "./client.js";
 import { definitionUid, notInstalled } from "./definition.js";
 import { ApiError, hasCode } from "./errors.js";
 import type { AnyObject, ApiResource } from "./objects.js";
@@ -26,6 +26,9 @@ export interface Sink {
 type State = { step: "list" } | { step: "watch"; from: string; definition: string | undefined };
 
 const MISSING_KIND_POLL_MS = 3000;
+
+/** An object with a finalizer is deleted by a mere update. */
+const isDeletion = ({ type, object }: WatchEvent): boolean => type === "DELETED" || !!object.metadata.deletionTimestamp;
 
 const needsRelist = (error: unknown): boolean =>
   hasCode(error, 404, 410) || (error instanceof ApiError && error.causes.includes("ResourceVersionTooLarge"));
@@ -60,7 +63,7 @@ export async function listWatch(
     // A reinstalled CRD is a new collection, in which the old position means nothing.
     if (failures > 0 && (await readDefinition()) !== position.definition) throw notInstalled(resource);
     for await (const events of client.watch(resource, subscription, position.from, signal)) {
-      const confirm = position.definition !== undefined && events.some(({ type }) => type === "DELETED");
+      const confirm = position.definition !== undefined && events.some(isDeletion);
       if (confirm && (await readDefinition()) !== position.definition) throw notInstalled(resource);
       if (signal.aborted) return;
       for (const { type, object } of events) {
@@ -83,7 +86,7 @@ export async function listWatch(
       if (signal.aborted) return;
       failures++;
       if (needsRelist(error)) state = { step: "list" };
-      if (!hasCode(error, 410) || failures > 3) sink.failed(error, failures);
+      sink.failed(error, failures);
       const asked = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
       const capMs = hasCode(error, 404) ? MISSING_KIND_POLL_MS : 10_000;
       await pause(Math.max(asked, backoffMs(failures, 100, capMs)), signal);

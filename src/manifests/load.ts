@@ -82,7 +82,8 @@ function asStored(manifest: AnyObject, resource: ApiResource, defaultNamespace: 
 }
 
 /** A kind or version that does not exist in one of the operator's own groups. */
-function misnamedType(apiVersion: string, kind: string, own: readonly Kind[]): Fault | undefined {
+function misnamedType(apiVersion: string, kind: string, kinds: readonly Kind[]): Fault | undefined {
+  const own = kinds.filter(({ schema }) => schema);
   const siblings = own.filter(({ group }) => group === groupOf(apiVersion));
   const namesake = own.find((candidate) => candidate.kind === kind);
   if (namesake && apiVersionOf(namesake) !== apiVersion && (siblings.length > 0 || isNear(apiVersion, namesake))) {
@@ -96,7 +97,9 @@ function misnamedType(apiVersion: string, kind: string, own: readonly Kind[]): F
           siblings.map((sibling) => sibling.kind),
         )
       : "";
-  if (!nearest || distance(kind.toLowerCase(), nearest.toLowerCase()) > 3) return undefined;
+  // A group that we share with another project has kinds that we do not know.
+  const isShared = kinds.some(({ group, schema }) => group === groupOf(apiVersion) && !schema);
+  if (!nearest || (isShared && distance(kind.toLowerCase(), nearest.toLowerCase()) > 3)) return undefined;
   return {
     path: ["kind"],
     reason: "UnknownKind",
@@ -113,7 +116,6 @@ export function loadManifests(files: readonly InputFile[], options: LoadOptions)
   const documents = files.flatMap((file) => documentsOf(file, problems));
   const defined = documents.flatMap(({ value }) => resourceDefinedBy(value) ?? []);
   const catalog = new ResourceCatalog([...(options.served ?? []), ...options.kinds, ...defined]);
-  const ownKinds = options.kinds.filter(({ schema }) => schema);
   const loaded = new Map<string, { object: AnyObject; locate: () => string }>();
   const encrypted: Ref[] = [];
 
@@ -128,7 +130,7 @@ export function loadManifests(files: readonly InputFile[], options: LoadOptions)
       continue;
     }
     const known = options.kinds.find((k) => k.kind === kind && k.group === groupOf(apiVersion));
-    const misnamed = misnamedType(apiVersion, kind, ownKinds);
+    const misnamed = misnamedType(apiVersion, kind, options.kinds);
     if (!known && !misnamed && !name) continue;
     const resource = catalog.resolve(apiVersion, kind);
     const given = isRecord(metadata) && typeof metadata.namespace === "string" ? metadata.namespace : "";

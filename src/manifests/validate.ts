@@ -2,6 +2,7 @@ import { closest } from "fastest-levenshtein";
 import * as z from "zod";
 import { isRecord } from "../kube/objects.js";
 import { openApiSchema, type OpenApiSchema } from "../runtime/api/crd.js";
+import { fields } from "../runtime/api/fields.js";
 import type { Kind } from "../runtime/api/kind.js";
 import { own } from "../runtime/values.js";
 import type { FieldPath } from "./documents.js";
@@ -34,6 +35,9 @@ const envelope = z.object({
     annotations: textMap,
     finalizers: z.array(z.string()).optional(),
   }),
+});
+const ownEnvelope = z.object({
+  metadata: z.object({ name: fields.objectName, namespace: fields.namespaceName.or(z.literal("")).optional() }),
 });
 const base64 = z.string().regex(/^[A-Za-z0-9+/\s]*(=\s*){0,2}$/, "must be base64; plain text belongs in stringData");
 const base64Map = z.record(z.string(), base64).optional();
@@ -82,5 +86,10 @@ export function faultsIn(manifest: Record<string, unknown>, kind: Kind | undefin
   }
   // A misspelt field also shows as a missing one, and the misspelling is the better clue.
   const misspelt = unknownFields(manifest, shapes.get(spec) ?? {}, []);
-  return misspelt.length > 0 ? misspelt : [...general, ...violations(spec, manifest.spec ?? {}, ["spec"])];
+  return misspelt.length > 0
+    ? misspelt
+    : [
+        ...(general.length > 0 ? general : violations(ownEnvelope, manifest)),
+        ...violations(spec, manifest.spec ?? {}, ["spec"]),
+      ];
 }

@@ -55,6 +55,8 @@ export class Engine {
     const clock = new Clock(frozenAt);
     const cache = new Cache((name) => options.cluster(name), {
       fieldManager: identity.operator,
+      lagging: new Set(),
+      caughtUp: () => this.world.planner.knowledgeChanged(),
       report: (kind, problem) => observer.readable?.(kind, problem),
     });
     const planner = new Planner({ identity, cache, wake, instant: frozenAt !== undefined, now: () => clock.now() });
@@ -89,6 +91,13 @@ export class Engine {
   /** Asks for a turn. Changes that arrive together are handled together. */
   wake(): void {
     if (!this.turning && !this.stopped) this.turn ??= setImmediate(() => this.settle());
+  }
+
+  /** Call when this process may write again: a standby drops the steps that it cannot take. */
+  resume(): void {
+    const { planner } = this.world;
+    for (const target of planner.targets.byAddress.values()) planner.review(target);
+    this.wake();
   }
 
   /** Derives and plans until nothing is stale, then starts what writes it can. */

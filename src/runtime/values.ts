@@ -53,6 +53,13 @@ export function ensure<K, V>(map: Map<K, V>, key: K, create: () => V): V {
   return value;
 }
 
+/** Changes a count, which is dropped at zero. */
+export function bump<K>(counts: Map<K, number>, key: K, change: number): void {
+  const total = (counts.get(key) ?? 0) + change;
+  if (total === 0) counts.delete(key);
+  else counts.set(key, total);
+}
+
 /** Orders rivals: oldest first, one that has no creation time last, then by namespace and name. */
 export function byAge(
   a: { metadata: { creationTimestamp?: string; namespace?: string; name: string } },

@@ -74,7 +74,7 @@ describe("leader election", () => {
     await eventually(() => expect(operator.logs.map(({ msg }) => msg).join()).toContain("standing by"));
     operator.proxy.exchanges = [];
     await cluster.delete("ConfigMap", COPY);
-    await eventually(() => expect(operator.operator.engine.writer.queued.size).toBe(1));
+    await eventually(() => expect(operator.operator.engine.runners[0].parents.get("mesh").tally.pending).toBe(1));
     expect(operator.proxy.writes).toEqual([]);
     refusal();
     await cluster.until("ConfigMap", COPY);

@@ -11,30 +11,8 @@ import {
 import type { Controller, ControllerGroup, Output, Problem, Reader, Ref, Result } from "../../runtime/index.js";
 import { ISTIO_NAMESPACE } from "../istio/flags.js";
 import { InferenceMTLS, InferenceService, PeerAuthentication } from "./api.js";
-import { canonicalMode, modeOf, type Mode } from "./modes.js";
+import { censusOf, type Census } from "./modes.js";
 import { activatorOutsideMesh, outsideMesh, servingPortOpen, shadowedBy } from "./warnings.js";
-
-interface Census {
-  /** The modes of the services that count. */
-  served: Mode[];
-  skipped: number;
-  unknown: Problem[];
-}
-
-function censusOf({ spec }: InferenceMTLS, namespace: string, read: Reader): Census {
-  const wanted = spec.deploymentModes.map(canonicalMode);
-  const census: Census = { served: [], skipped: 0, unknown: [] };
-  for (const service of read.list(InferenceService, { namespace })) {
-    const reading = modeOf(service, spec.kserveNamespace, read);
-    if (!reading.mode) {
-      const message = `InferenceService ${namespace}/${service.metadata.name}: ${reading.unknown}`;
-      const remedy = "Use Knative, Standard or ModelMesh. Existing protection stays meanwhile.";
-      census.unknown.push({ severity: "Warning", reason: "UnknownMode", object: refTo(service), message, remedy });
-    } else if (wanted.includes(reading.mode)) census.served.push(reading.mode);
-    else census.skipped++;
-  }
-  return census;
-}
 
 function policyName({ metadata, spec }: InferenceMTLS, component: string): string {
   const name = spec.policyName ?? `${metadata.name}-${component}`;
@@ -56,51 +34,41 @@ function peerAuthentication(parent: InferenceMTLS, namespace: string, component:
   );
 }
 
-/** The older InferenceMTLS that already covers these pods. */
-function olderRival(
-  parent: InferenceMTLS,
-  namespace: string,
-  component: string,
-  read: Reader,
-): InferenceMTLS | undefined {
-  const covers = (rival: InferenceMTLS): boolean =>
-    !rival.metadata.deletionTimestamp &&
-    rival.spec.components.some((theirs) => theirs === component) &&
-    read.selectsNamespace(rival.spec.namespaceSelectors, namespace) &&
-    censusOf(rival, namespace, read).served.length > 0;
-  return read
-    .list(InferenceMTLS)
-    .filter((rival) => byAge(rival, parent) < 0 && covers(rival))
-    .sort(byAge)[0];
+/** The oldest InferenceMTLS that covers these pods, and so has the right to. */
+function entitled(namespace: string, component: string, read: Reader): InferenceMTLS | undefined {
+  const covers = (candidate: InferenceMTLS): boolean =>
+    !candidate.metadata.deletionTimestamp &&
+    candidate.spec.components.some((theirs) => theirs === component) &&
+    read.selectsNamespace(candidate.spec.namespaceSelectors, namespace) &&
+    censusOf(candidate, namespace, read).served.length > 0;
+  return read.list(InferenceMTLS).filter(covers).sort(byAge)[0];
+}
+
+/** A policy that is renamed, outranked or handed on stays until the one that replaces it exists. */
+function awaitingSuccessor(namespace: string, read: Reader): Ref[] {
+  return read.outputs(PeerAuthentication).flatMap((policy) => {
+    const component = policy.spec?.selector?.matchLabels?.component ?? "";
+    const heir = entitled(namespace, component, read);
+    const successor = heir && read.output(PeerAuthentication, { namespace, name: policyName(heir, component) });
+    return heir && !(successor && read.ownerOf(PeerAuthentication, successor)) ? [refTo(policy)] : [];
+  });
 }
 
 function protect(parent: InferenceMTLS, namespace: string, census: Census, read: Reader): Result {
-  const [objects, keep, problems] = [[] as Output[], [] as Ref[], outsideMesh(namespace, read)];
-  const existing = read.outputs(PeerAuthentication);
+  const [objects, problems] = [[] as Output[], outsideMesh(namespace, read)];
   for (const component of new Set(parent.spec.components)) {
-    const rival = olderRival(parent, namespace, component, read);
-    const name = policyName(rival ?? parent, component);
-    const successor = read.output(PeerAuthentication, { namespace, name });
-    const former = existing.filter((p) => p.spec?.selector?.matchLabels?.component === component && p !== successor);
-    // A policy that is renamed or outranked stays until the one that replaces it exists.
-    if (!successor || !read.ownerOf(PeerAuthentication, successor)) keep.push(...former.map((policy) => refTo(policy)));
-    if (rival) {
+    const rival = entitled(namespace, component, read);
+    if (rival && byAge(rival, parent) < 0) {
       const message = `The older InferenceMTLS ${rival.metadata.name} already covers the ${component} pods of Namespace ${namespace}`;
-      const object = refTo(Namespace, { name: namespace });
-      problems.push({
-        severity: "Error",
-        reason: "Conflict",
-        object,
-        message,
-        remedy: "Narrow or delete one of the two.",
-      });
+      const [object, remedy] = [refTo(Namespace, { name: namespace }), "Narrow or delete one of the two."];
+      problems.push({ severity: "Error", reason: "Conflict", object, message, remedy });
     } else {
       objects.push(peerAuthentication(parent, namespace, component));
-      problems.push(...shadowedBy(namespace, name, component, read));
+      problems.push(...shadowedBy(namespace, policyName(parent, component), component, read));
     }
   }
   if (parent.spec.mode === "STRICT" && census.served.includes("Knative")) problems.push(...activatorOutsideMesh(read));
-  return { objects, keep, problems };
+  return { objects, problems };
 }
 
 function controller(rootNamespace: string): Controller {
@@ -114,14 +82,16 @@ function controller(rootNamespace: string): Controller {
 
     derive({ parent, item: { metadata }, read }): Result {
       const { name } = metadata;
-      if (!read.selectsNamespace(parent.spec.namespaceSelectors, name)) return { reason: "namespace not selected" };
+      const keep = name === rootNamespace ? [] : awaitingSuccessor(name, read);
+      if (!read.selectsNamespace(parent.spec.namespaceSelectors, name))
+        return { keep, reason: "namespace not selected" };
       if (metadata.deletionTimestamp) return { keep: true, reason: "namespace terminating" };
       const census = censusOf(parent, name, read);
       const { served, skipped, unknown } = census;
       const counts = { services: served.length, skippedByMode: skipped, unknownMode: unknown.length };
       // A service of unknown mode may be one that counts: what is there stays, and is still repaired.
       if (served.length === 0 && (unknown.length === 0 || read.outputs(PeerAuthentication).length === 0)) {
-        return { counts, problems: unknown, reason: "no InferenceService in a selected deployment mode" };
+        return { keep, counts, problems: unknown, reason: "no InferenceService in a selected deployment mode" };
       }
       if (name === rootNamespace) {
         const message = `Namespace ${name} is Istio's root namespace, where a policy with a selector is ignored, so none is written`;
@@ -133,7 +103,7 @@ function controller(rootNamespace: string): Controller {
         return { counts, problems, reason: "Istio's root namespace" };
       }
       const result = protect(parent, name, census, read);
-      return { ...result, counts, problems: [...unknown, ...(result.problems ?? [])] };
+      return { ...result, keep, counts, problems: [...unknown, ...(result.problems ?? [])] };
     },
 
     status: ({ status }) => ({

@@ -1,10 +1,10 @@
-import { ConfigMap, defineMemo, isRecord, own, type Reader } from "../../runtime/index.js";
-import type { InferenceService } from "./api.js";
+import { ConfigMap, defineMemo, isRecord, own, refTo, type Problem, type Reader } from "../../runtime/index.js";
+import { InferenceService, type InferenceMTLS } from "./api.js";
 
-export type Mode = "Knative" | "Standard" | "ModelMesh";
+type Mode = "Knative" | "Standard" | "ModelMesh";
 
 /** A mode, or what stands in its place and where. */
-export type ModeReading = { mode: Mode } | { mode?: undefined; unknown: string };
+type ModeReading = { mode: Mode } | { mode?: undefined; unknown: string };
 
 const ANNOTATION = "serving.kserve.io/deploymentMode";
 const SPELLINGS: Record<string, Mode> = {
@@ -15,7 +15,7 @@ const SPELLINGS: Record<string, Mode> = {
   ModelMesh: "ModelMesh",
 };
 
-export const canonicalMode = (spelling: string): Mode | undefined => own(SPELLINGS, spelling);
+const canonicalMode = (spelling: string): Mode | undefined => own(SPELLINGS, spelling);
 
 function interpret(value: unknown, where: string): ModeReading {
   const mode = typeof value === "string" ? canonicalMode(value) : undefined;
@@ -42,8 +42,30 @@ const defaultMode = defineMemo({
 });
 
 /** From the service's status, else its annotation, else KServe's configuration. */
-export function modeOf({ status, metadata }: InferenceService, kserveNamespace: string, read: Reader): ModeReading {
+function modeOf({ status, metadata }: InferenceService, kserveNamespace: string, read: Reader): ModeReading {
   const annotation = metadata.annotations?.[ANNOTATION];
   if (status?.deploymentMode) return interpret(status.deploymentMode, "its status");
   return annotation ? interpret(annotation, "its annotation") : read.memo(defaultMode, kserveNamespace);
+}
+
+export interface Census {
+  /** The modes of the services that count. */
+  served: Mode[];
+  skipped: number;
+  unknown: Problem[];
+}
+
+export function censusOf({ spec }: InferenceMTLS, namespace: string, read: Reader): Census {
+  const wanted = spec.deploymentModes.map(canonicalMode);
+  const census: Census = { served: [], skipped: 0, unknown: [] };
+  for (const service of read.list(InferenceService, { namespace })) {
+    const reading = modeOf(service, spec.kserveNamespace, read);
+    if (!reading.mode) {
+      const message = `InferenceService ${namespace}/${service.metadata.name}: ${reading.unknown}`;
+      const remedy = "Use Knative, Standard or ModelMesh. Existing protection stays meanwhile.";
+      census.unknown.push({ severity: "Warning", reason: "UnknownMode", object: refTo(service), message, remedy });
+    } else if (wanted.includes(reading.mode)) census.served.push(reading.mode);
+    else census.skipped++;
+  }
+  return census;
 }

@@ -1,16 +1,8 @@
-import * as z from "zod";
 import { compareText, durationMs, timestamp, type Problem, type Reader } from "../../runtime/index.js";
 import { parseCertificates, type Certificate } from "../certificates/pem.js";
 import type { TrustBundle } from "./api.js";
 import type { SourceContent } from "./sources.js";
-
-export const trustState = z.object({
-  /** What the sources last gave when all were good. */
-  sources: z.string(),
-  /** Roots that have left the sources. The time of leaving is kept, so that a change of `retainPrevious` applies. */
-  retained: z.array(z.object({ pem: z.string(), since: z.string() })),
-});
-export type TrustState = z.infer<typeof trustState>;
+import type { TrustState } from "./state.js";
 
 export interface Root extends Certificate {
   retainedUntil?: number;
@@ -57,25 +49,33 @@ function sourceText(contents: readonly SourceContent[]): string | undefined {
   return verbatim ?? joined(contents.flatMap(({ certificates = [] }) => certificates));
 }
 
+type Clock = Pick<Reader, "now" | "passed">;
+
 /** Builds what every namespace gets, from the sources and from what was remembered. */
 export function buildBundle(
+  spec: TrustBundle["spec"],
+  contents: readonly SourceContent[],
+  saved: TrustState | undefined,
+  clock: Clock,
+): Bundle {
+  const bundle = assemble(spec, contents, saved, clock);
+  if (JSON.stringify(bundle.state ?? "").length <= MAX_BUNDLE_BYTES) return bundle;
+  const problem = refusal(
+    "BundleTooLarge",
+    `The bundle would be larger than ${MAX_BUNDLE_BYTES} bytes`,
+    "Remove sources.",
+  );
+  return assemble(spec, [{ problem }], saved, clock);
+}
+
+function assemble(
   { retainPrevious, distrust }: TrustBundle["spec"],
   contents: readonly SourceContent[],
   saved: TrustState | undefined,
-  clock: Pick<Reader, "now" | "passed">,
+  clock: Clock,
 ): Bundle {
   const problems = contents.flatMap(({ problem }) => problem ?? []);
-  let fresh = sourceText(contents);
-  if (
-    fresh &&
-    fresh.length + (retainPrevious ? JSON.stringify(saved ?? "").length : 0) > MAX_BUNDLE_BYTES &&
-    fresh !== saved?.sources
-  ) {
-    problems.push(
-      refusal("BundleTooLarge", `The bundle would be larger than ${MAX_BUNDLE_BYTES} bytes`, "Remove sources."),
-    );
-    fresh = undefined;
-  }
+  const fresh = sourceText(contents);
   const distrusted = new Set(distrust.map((fingerprint) => fingerprint.replaceAll(":", "").toLowerCase()));
   const isTrusted = ({ fingerprint }: Certificate): boolean => !distrusted.has(fingerprint);
   const sources = fresh ?? saved?.sources;

@@ -12,8 +12,9 @@ import type { Controller, ControllerGroup, Problem, Reader, Result } from "../..
 import { parseCertificates } from "../certificates/pem.js";
 import { ISTIO_NAMESPACE } from "../istio/flags.js";
 import { TrustBundle } from "./api.js";
-import { buildBundle, trustState, type Root } from "./bundle.js";
-import { namespaceWhereTargetIs, readSource } from "./sources.js";
+import { buildBundle, type Root } from "./bundle.js";
+import { namespaceWhereTargetIs, readSources } from "./sources.js";
+import { originOf, stateFor, trustState } from "./state.js";
 
 interface Distribution {
   /** The bundle as the target kind holds it. Undefined while there is nothing fit to distribute. */
@@ -26,6 +27,7 @@ interface Distribution {
 /** Nearly all copies hold one of two texts, so each is parsed once. */
 const fingerprintsIn = defineMemo({
   name: "certificates in a copy",
+  confidential: true,
   compute(_, text: string): string[] {
     const parsed = parseCertificates(text);
     return parsed.fault ? [] : parsed.certificates.map(({ fingerprint }) => fingerprint);
@@ -87,8 +89,10 @@ function controller(istioNamespace: string): Controller {
       certificate_expiry_timestamp_seconds: { help: "When the first certificate in use expires.", as: "timestamp" },
     },
 
-    prepare({ parent: { spec }, state: saved, read }) {
-      const contents = spec.sources.map((source, index) => readSource(source, index, istioNamespace, read));
+    prepare({ parent, state: found, read }) {
+      const { spec } = parent;
+      const saved = stateFor(parent, found);
+      const contents = readSources(spec, istioNamespace, saved, read);
       const { text, roots, state, problems } = buildBundle(spec, contents, saved, read);
       const sourceNamespaces = spec.sources.flatMap(
         (source) => namespaceWhereTargetIs(source, spec.target, istioNamespace) ?? [],
@@ -96,7 +100,11 @@ function controller(istioNamespace: string): Controller {
       const value = text !== undefined && spec.target.kind === "Secret" ? secretValue(text) : text;
       const current = roots.filter(({ retainedUntil }) => !retainedUntil);
       return {
-        state,
+        state: state && {
+          ...state,
+          origin: originOf(parent),
+          cacerts: contents.find(({ cacerts }) => cacerts)?.cacerts,
+        },
         shared: { value, roots, sourceNamespaces },
         problems: [...problems, ...expiryWarnings(roots, read)],
         notes: roots.map(({ subject, notAfter }) => `root "${subject}" expires ${timestamp(notAfter)}`),
@@ -106,14 +114,14 @@ function controller(istioNamespace: string): Controller {
 
     derive: ({ parent, item, shared, read }) => copyFor(parent, item, shared, read),
 
-    status({ status, shared }) {
+    status({ status, shared, complete }) {
       const { selected = 0 } = status.counts;
       const roots = (shared?.roots ?? []).map(({ subject, fingerprint, notAfter, retainedUntil }) => ({
         subject,
         fingerprint,
         notAfter: timestamp(notAfter),
         retainedUntil: retainedUntil && timestamp(retainedUntil),
-        distributed: !status.counts[lacking(fingerprint)] && status.objects.desired === selected,
+        distributed: complete && !status.counts[lacking(fingerprint)] && status.objects.desired === selected,
       }));
       return { ...status, counts: { selected }, roots, namespaces: { selected, inStep: status.objects.inStep } };
     },

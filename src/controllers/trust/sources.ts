@@ -1,7 +1,8 @@
-import { ConfigMap, describeRef, own, refTo, Secret, textAt } from "../../runtime/index.js";
+import { ConfigMap, describeRef, own, refTo, Secret, textAt, timestamp } from "../../runtime/index.js";
 import type { Kind, ObjectName, Problem, Reader, Ref } from "../../runtime/index.js";
 import { parseCertificates, type Certificate } from "../certificates/pem.js";
 import type { TrustBundle, TrustSource } from "./api.js";
+import type { TrustState } from "./state.js";
 
 /** What one source gave. Exactly one of `certificates`, `placeholder` and `problem` is set. */
 export interface SourceContent {
@@ -10,9 +11,13 @@ export interface SourceContent {
   verbatim?: string;
   placeholder?: string;
   problem?: Problem;
+  /** From `istioCA`, for the saved state. */
+  cacerts?: TrustState["cacerts"];
 }
 
 const ISTIO_CA_SECRETS = ["cacerts", "istio-ca-secret"];
+/** Replacing cacerts by deleting and creating it must not bring back a self-signed root from the first install. */
+const FALLBACK_DELAY_MS = 60_000;
 const REASONS = { Empty: "SourceEmpty", PrivateKey: "SourceHoldsPrivateKey", Unparsable: "SourceUnparsable" };
 
 function parse(text: string, name: string, object?: Ref): SourceContent {
@@ -41,35 +46,41 @@ function readKey(kind: Kind<Secret | ConfigMap>, at: ObjectName & { key: string 
 }
 
 /** As in istiod, `cacerts` wins when it exists, even if it is incomplete. */
-function readIstioCA(namespace: string, read: Reader): SourceContent {
-  const [plugged, selfSigned] = ISTIO_CA_SECRETS.map((name) =>
-    read.attempt(() => read.get(Secret, { namespace, name })),
-  );
-  const problem = plugged?.problem ?? (plugged?.value ? undefined : selfSigned?.problem);
-  if (problem) return { problem };
-  const secret = plugged?.value ?? selfSigned?.value;
+function readIstioCA(namespace: string, cacerts: TrustState["cacerts"], read: Reader): SourceContent {
+  const ref = refTo(Secret, { namespace, name: "cacerts" });
+  const plugged = read.get(Secret, ref);
+  const secret = plugged ?? read.get(Secret, { namespace, name: "istio-ca-secret" });
   if (!secret) {
-    const ref = refTo(Secret, { namespace, name: "cacerts" });
     const placeholder = read.assume(describeRef(ref));
     return placeholder
       ? { placeholder }
       : missing(ref, `Neither ${describeRef(ref)} nor istio-ca-secret beside it exists`);
   }
+  const missingSince = cacerts?.missingSince ?? timestamp(read.now());
+  if (!plugged && cacerts && !read.passed(Date.parse(missingSince) + FALLBACK_DELAY_MS)) {
+    const message = `${describeRef(ref)} has gone, and istio-ca-secret takes its place after ${FALLBACK_DELAY_MS / 1000} s`;
+    return { ...missing(ref, message), cacerts: { missingSince } };
+  }
   const has = (key: string): boolean => own(secret.data, key) !== undefined;
-  const isSelfSigned = !plugged?.value || has("istio-generated");
-  const key = has("tls.crt") ? "ca.crt" : isSelfSigned ? "ca-cert.pem" : "root-cert.pem";
-  return readKey(Secret, { namespace, name: secret.metadata.name, key }, read);
+  const key = has("tls.crt") ? "ca.crt" : !plugged || has("istio-generated") ? "ca-cert.pem" : "root-cert.pem";
+  return { ...readKey(Secret, { namespace, name: secret.metadata.name, key }, read), cacerts: plugged && {} };
 }
 
-export function readSource(source: TrustSource, index: number, istioNamespace: string, read: Reader): SourceContent {
-  const { value, problem } = read.attempt(() => {
-    if (source.secret) return readKey(Secret, source.secret, read);
-    if (source.configMap) return readKey(ConfigMap, source.configMap, read);
-    return source.istioCA
-      ? readIstioCA(istioNamespace, read)
-      : parse(source.inline ?? "", `spec.sources[${index}].inline`);
+export function readSources(
+  { sources }: TrustBundle["spec"],
+  istioNamespace: string,
+  saved: TrustState | undefined,
+  read: Reader,
+): SourceContent[] {
+  return sources.map((source, index) => {
+    const { value, problem } = read.attempt(() => {
+      if (source.secret) return readKey(Secret, source.secret, read);
+      if (source.configMap) return readKey(ConfigMap, source.configMap, read);
+      if (source.istioCA) return readIstioCA(istioNamespace, saved?.cacerts, read);
+      return parse(source.inline ?? "", `spec.sources[${index}].inline`);
+    });
+    return value ?? { problem, cacerts: source.istioCA && saved?.cacerts };
   });
-  return value ?? { problem };
 }
 
 /** The namespace in which a copy would overwrite this source, whether or not the source exists now. */

@@ -46,6 +46,8 @@ export interface StatusInput<Parent, Shared> {
   shared: Shared | undefined;
   /** The standard fields, and those that the derivation returned. */
   status: StandardStatus;
+  /** False while a derivation has no result, so that the counts are too low. */
+  complete: boolean;
   /** All of them, worst first. */
   problems: readonly Problem[];
 }

@@ -5,7 +5,8 @@ import { refTo, type Ref } from "./problem.js";
 export interface OutputOptions<T = KubeObject> {
   /**
    * Outputs that this one must never exist without. It is written after them and removed before them, and it is
-   * removed if one of them is lost and cannot be restored.
+   * removed if one of them is lost and cannot be restored. One that is only kept, or that another parent holds, counts
+   * as long as it exists.
    */
   needs?: readonly (Output | Ref)[];
   /** Outputs that should exist first, if anything wants them. Unlike `needs`, this only orders the writes. */

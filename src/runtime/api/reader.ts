@@ -8,6 +8,8 @@ import type { Problem } from "./problem.js";
 export interface Memo<Arguments extends readonly string[], T> {
   /** Identifies the memo, across controllers. */
   readonly name: string;
+  /** Whether the arguments must stay out of `explain`. Default: false. */
+  readonly confidential?: boolean;
   compute(read: Reader, ...args: Arguments): T;
 }
 

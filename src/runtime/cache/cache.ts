@@ -18,6 +18,10 @@ export class Cache {
     private readonly host: FollowerHost,
   ) {}
 
+  get lagging(): ReadonlySet<Follower> {
+    return this.host.lagging;
+  }
+
   link(cluster: string): ClusterLink {
     return ensure(this.links, cluster, () => ({
       api: isRemote(cluster) ? undefined : this.fixed(cluster),

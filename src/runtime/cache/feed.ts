@@ -48,6 +48,7 @@ export class Feed extends Follower {
   override listing(): void {
     this.leads.clear();
     this.position = undefined;
+    super.listing();
   }
 
   override listed(objects: AnyObject[], resourceVersion: string): void {

@@ -18,10 +18,15 @@ export interface FollowerHost {
   fieldManager: string;
   /** Called when a kind becomes unreadable, and with no problem when it is readable again. */
   report(kind: Kind, problem?: Problem): void;
+  /** Holds the followers whose content is in use although they may have missed changes. */
+  lagging: Set<Follower>;
+  caughtUp(): void;
 }
 
 export const CRD_MISSING = "CRDMissing";
 const TOLERATED_FAILURES = 3;
+/** The server does not say when a reopened watch has delivered what was missed. */
+const CATCH_UP_MS = 1000;
 
 export function readProblem(kind: Kind, error: unknown): Problem {
   const cause = { severity: "Error", message: `Cannot read ${describeType(kind)}: ${messageOf(error)}` } as const;
@@ -52,6 +57,7 @@ export abstract class Follower implements Sink {
   private pins = 0;
   private running?: AbortController;
   private hasListed = false;
+  private catchingUp?: NodeJS.Timeout;
 
   constructor(
     readonly kind: Kind,
@@ -83,6 +89,7 @@ export abstract class Follower implements Sink {
   stop(): void {
     if (!this.link.followers.delete(this)) return;
     this.running?.abort();
+    this.setLagging(false);
     this.onStop();
   }
 
@@ -101,15 +108,20 @@ export abstract class Follower implements Sink {
     if (this.unknown) throw this.unknown;
   }
 
-  listing(): void {}
+  listing(): void {
+    this.setLagging(!this.unknown);
+  }
 
   listed(_objects: AnyObject[], _resourceVersion: string): void {
     this.hasListed = true;
+    this.setLagging(false);
     this.become(undefined);
   }
 
   watching(_resourceVersion: string): void {
     this.brokenSince = undefined;
+    if (this.unknown) this.setLagging(true);
+    if (this.host.lagging.has(this)) this.catchingUp ??= setTimeout(() => this.setLagging(false), CATCH_UP_MS).unref();
     this.become(undefined);
   }
 
@@ -123,6 +135,14 @@ export abstract class Follower implements Sink {
       // The wording of a lasting failure varies, and status should not follow it.
       if (problem.reason !== this.unknown?.problem?.reason) this.become(new Unknown(problem));
     }
+    this.setLagging(!this.unknown);
+  }
+
+  private setLagging(lagging: boolean): void {
+    clearTimeout(this.catchingUp);
+    this.catchingUp = undefined;
+    if (lagging) this.host.lagging.add(this);
+    else if (this.host.lagging.delete(this)) this.host.caughtUp();
   }
 
   private stopIfUnused(): void {

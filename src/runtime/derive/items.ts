@@ -120,7 +120,9 @@ export class Items {
     if (unknown === this.unknown) return;
     const { runner, key } = this.parent;
     this.parent.record(outcomeOf(this.unknown), outcomeOf(unknown), false);
-    runner.noteVague(Number(!!unknown) - Number(!!this.unknown));
+    const change = Number(!!unknown) - Number(!!this.unknown);
+    this.parent.tally.unknown += change;
+    runner.noteVague(change);
     this.unknown = unknown;
     runner.planner.reviewOwned(key);
   }

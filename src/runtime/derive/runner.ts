@@ -152,17 +152,19 @@ export class Runner implements Authority {
       this.startOutputs();
       if (parent) parent.update(after);
       else this.parents.set(key, new Parent(this, key, after));
-    } else if (parent || after) {
+    } else if (parent || (after && !this.departures.has(key))) {
       parent?.dispose();
       this.parents.delete(key);
-      this.depart(key, after ?? before, witnessed || after !== undefined);
+      // The finalizer that asks for orphaning is soon removed, so a later sighting does not overrule the marks.
+      const deletion = deletionPolicyOf((after ?? before) as KubeObject);
+      this.depart(key, parent || deletion === "Keep" ? deletion : undefined, witnessed || after !== undefined);
       this.planner.reviewOwned(ownerKey({ controller: this.name, parent: key }));
     }
   }
 
-  private depart(key: string, lastSeen: KubeObject | undefined, witnessed: boolean): Departure {
+  private depart(key: string, deletion: Departure["deletion"], witnessed: boolean): Departure {
     const sweepAt = witnessed ? undefined : this.inputs.world.clock.now() + this.host.orphanGraceMs;
-    const departure = { sweepAt, deletion: lastSeen && deletionPolicyOf(lastSeen) };
+    const departure = { sweepAt, deletion };
     this.departures.set(key, departure);
     return departure;
   }

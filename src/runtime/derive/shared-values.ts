@@ -176,7 +176,7 @@ export class SharedValues {
   memo<A extends readonly string[], T>(memo: Memo<A, T>, args: A, reader: Computation): T {
     const id = args.length === 0 ? memo.name : memo.name + JSON.stringify(args);
     const create = (): MemoNode => {
-      const label = [memo.name, ...args].join(" ");
+      const label = memo.confidential ? memo.name : [memo.name, ...args].join(" ");
       const forget = (): void => void this.memos.delete(id);
       return new MemoNode(this.graph, this.evaluate, label, (read) => memo.compute(read, ...args), forget);
     };

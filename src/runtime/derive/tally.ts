@@ -1,12 +1,7 @@
 import type { Result } from "../api/controller.js";
 import type { Problem } from "../api/problem.js";
 import type { Outcome } from "../plan/claim.js";
-
-function bump<K>(counts: Map<K, number>, key: K, change: number): void {
-  const total = (counts.get(key) ?? 0) + change;
-  if (total === 0) counts.delete(key);
-  else counts.set(key, total);
-}
+import { bump } from "../values.js";
 
 /** The running totals of one parent's work. Each change costs the same, however many items there are. */
 export class Tally {
@@ -14,6 +9,8 @@ export class Tally {
   inStep = 0;
   pending = 0;
   loading = 0;
+  /** Derivations that have no result. */
+  unknown = 0;
   readonly counts = new Map<string, number>();
   readonly problems = new Map<Problem, number>();
   readonly waits = new Map<string, number>();

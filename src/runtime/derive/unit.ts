@@ -14,6 +14,8 @@ export class Unit<R extends Result = Result> {
   /** The latest result, less what the planner holds. */
   result?: R;
   unknown?: Unknown;
+  /** Whether it may want objects that it has not named. */
+  private vague = false;
 
   constructor(
     private readonly parent: Parent,
@@ -66,17 +68,16 @@ export class Unit<R extends Result = Result> {
 
   private become(result: R | undefined, unknown: Unknown | undefined): void {
     const { tally, runner, key } = this.parent;
-    const vague = (r?: Result, u?: Unknown): string =>
-      u === LOADING ? "loading" : u || r?.keep === true ? "keeps" : "";
-    const [before, after] = [vague(this.result, this.unknown), vague(result, unknown)];
+    const fateChanged = unknown !== this.unknown || (result?.keep === true) !== (this.result?.keep === true);
+    // A suspended derivation goes on holding what it last listed.
+    const vague = unknown ? this.vague || !(this.result ?? this.unknown) : result?.keep === true;
     tally.result(this.result, -1);
     tally.result(result, 1);
+    tally.unknown += Number(!!unknown) - Number(!!this.unknown);
     this.parent.record(outcomeOf(this.unknown), outcomeOf(unknown), false);
-    this.result = result;
-    this.unknown = unknown;
-    if (before === after) return;
-    runner.noteVague(Number(after !== "") - Number(before !== ""));
-    runner.planner.reviewOwned(key, this.item);
+    runner.noteVague(Number(vague) - Number(this.vague));
+    Object.assign(this, { result, unknown, vague });
+    if (fateChanged) runner.planner.reviewOwned(key, this.item);
   }
 }
 

@@ -4,7 +4,7 @@ import type { Write } from "../cluster-api.js";
 import { byAge } from "../values.js";
 import { BOOKKEEPING, type Claim, type Outcome, type Owner } from "./claim.js";
 import { fingerprint, matches, overwritten, remainder, withAnnotation } from "./content.js";
-import { ACCEPTED, MARK, type Identity, type Mark } from "./mark.js";
+import { ACCEPTED, MARK, ownerKey, type Identity, type Mark } from "./mark.js";
 import type { Standing, Target } from "./target.js";
 
 /** What the parent named in a mark has to say about an object that it does not claim. */
@@ -17,14 +17,17 @@ export type Fate =
   /** The parent vanished unseen. It may yet come back, from a backup for instance. */
   | { is: "orphaned"; sweepAt: number };
 
+/** `unseen`: a watch is loading, or behind. `undecided`: a parent that may share the object cannot say. */
+export type Doubt = "unseen" | "undecided";
+
 export interface Situation {
   identity: Identity;
   now(): number;
   fateOf(mark: Mark): Fate;
   /** The deletion policy that the mark's parent has, or had when it was last seen. */
   deletionOf(mark: Mark): "Delete" | "Keep" | undefined;
-  /** Whether all that could need or share this object is known. */
-  mayPrune(target: Target, mark: Mark): boolean;
+  /** Why the object with this mark may not be deleted yet. */
+  doubtAbout(mark: Mark, purpose: Purpose): Doubt | undefined;
   /** Whether this target's cluster and kind have yet to be recorded, so that a restart would not find it. */
   awaitsLedger(target: Target, claim: Claim): boolean;
 }
@@ -42,7 +45,7 @@ export interface Verdict {
   /** How pruning or removal stands, if one is due. */
   chore?: Outcome;
   waitsFor?: Target;
-  /** The verdict may change at this time, or when `mayPrune` does. */
+  /** The verdict may change at this time, or when a doubt is lifted. */
   reviewAt?: number;
   awaitsKnowledge?: boolean;
 }
@@ -129,8 +132,9 @@ function decideClaimed(target: Target, situation: Situation): Verdict {
 
   const fate = situation.fateOf(mark);
   if (fate.is === "loading") return { standing: "unsettled", outcome: "loading" };
+  const isKept = fate.is === "kept" || target.keepers?.has(ownerKey(mark));
   // A shared object must follow its healthy users, even while the parent in its mark is stuck.
-  if (fate.is !== "kept" || (mark.shared && first.output.shared)) return fulfil(target, first, situation);
+  if (!isKept || (mark.shared && first.output.shared)) return fulfil(target, first, situation);
   if (matches(target.kind, live, first.output.object))
     return { standing: "accepted", outcome: "inStep", winner: first };
   return { standing: "unsettled", outcome: conflict(target, mark) };
@@ -167,11 +171,16 @@ function fulfil(target: Target, claim: Claim, situation: Situation): Verdict {
 
   // A whole object's mark names its content, so under the right mark a difference is someone else's edit.
   const sameMark = live?.metadata.annotations?.[MARK] === desired.metadata.annotations?.[MARK];
-  const damaged = !mark || target.fulfilled === claim || (kind.ownership === "whole" && sameMark);
+  const drifted = target.fulfilled === claim || (kind.ownership === "whole" && sameMark);
+  const damaged = !live || !mark || (drifted && !matches(kind, live, { ...desired, metadata: target.name }));
   const obstacle = firstObstacle(claim);
   const isStuck = failure?.problem || (obstacle && isHopeless(obstacle, claim.owner));
-  if (live && mark && ((lostNeed(target) && (obstacle || isStuck)) || (claim.output.revokes && isStuck))) {
-    return { ...withdraw(target, live, situation), winner: claim };
+  const mustGo = live && mark && ((lostNeed(target) && (obstacle || isStuck)) || (claim.output.revokes && isStuck));
+  if (mustGo) {
+    const withdrawal = withdraw(target, live, situation);
+    // Removing it and updating it both close the door, so each is tried in turn.
+    if (obstacle || (withdrawal.step && failure?.attempt !== "withdraw"))
+      return { ...withdrawal, winner: claim, waitsFor: obstacle };
   }
   if (obstacle) {
     const hopeless = isHopeless(obstacle, claim.owner);
@@ -191,7 +200,7 @@ function fulfil(target: Target, claim: Claim, situation: Situation): Verdict {
   else write = { verb: "create", object: desired };
 
   const purpose = target.fulfilled === claim ? "repair" : !live ? "create" : mark ? "update" : "adopt";
-  const standing = damaged && failure?.problem ? "lost" : "unsettled";
+  const standing = mustGo || (damaged && failure?.problem) ? "lost" : "unsettled";
   return { standing, outcome: trouble ?? "pending", winner: claim, step: { purpose, write, claim } };
 }
 
@@ -212,11 +221,24 @@ function firstObstacle(claim: Claim): Target | undefined {
   );
 }
 
+function pruningHeld(target: Target): Problem {
+  const object = refTo(target.kind, target.name);
+  const message = `${describeRef(object)} is no longer wanted here, but stays: another parent cannot tell whether it wants it`;
+  return {
+    severity: "Warning",
+    reason: "PruningHeld",
+    object,
+    message,
+    remedy: "Mend the parents that are not Ready.",
+  };
+}
+
 /** Deletes an object of ours, once nothing of ours needs it. */
 function deletion(target: Target, live: AnyObject, purpose: Purpose, situation: Situation): Partial<Verdict> {
   const { mark } = target;
   if (!mark || live.metadata.deletionTimestamp || target.neededBy?.size) return {};
-  if (!situation.mayPrune(target, mark)) return { awaitsKnowledge: true };
+  const doubt = situation.doubtAbout(mark, purpose);
+  if (doubt) return { awaitsKnowledge: true, ...(doubt === "undecided" && { chore: pruningHeld(target) }) };
   const object = remainder(target.kind, live, mark);
   return { step: { purpose, write: object ? { verb: "replace", live, object } : { verb: "delete", live } } };
 }

@@ -15,7 +15,8 @@ export const attemptOf = (step: Step): unknown => ("claim" in step && step.claim
 
 /** When a step may start, given back-off, batching and fights. */
 export function earliestStart({ failure, fight, writtenAt }: Target, step: Step): number {
-  if (failure && (step.purpose === "read" || failure.attempt === attemptOf(step))) return failure.retryAt;
+  const isRetry = step.purpose === "read" || failure?.attempt === "withdraw" || failure?.attempt === attemptOf(step);
+  if (failure && isRetry) return failure.retryAt;
   if (step.purpose === "update") return writtenAt + (step.claim?.output.minIntervalMs ?? 0);
   if (step.purpose !== "repair" || !fight?.problem) return 0;
   return writtenAt + Math.min(SLOWEST_MS, 1000 * 2 ** (fight.score - FIGHT_SCORE));

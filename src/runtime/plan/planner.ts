@@ -7,7 +7,16 @@ import type { Feed } from "../cache/feed.js";
 import { Source, sourceAt, type Computation } from "../graph.js";
 import { equal } from "../values.js";
 import { BOOKKEEPING, type Claim, type Outcome, type Owner } from "./claim.js";
-import { conflict, decide, type Fate, type Situation, type Step, type Verdict } from "./decide.js";
+import {
+  conflict,
+  decide,
+  type Doubt,
+  type Fate,
+  type Purpose,
+  type Situation,
+  type Step,
+  type Verdict,
+} from "./decide.js";
 import { MANAGED_BY, type Identity, type Mark } from "./mark.js";
 import { earliestStart } from "./pacing.js";
 import type { Target } from "./target.js";
@@ -21,6 +30,8 @@ export interface Authority {
   /** Whether every derivation has said what it wants. */
   readonly allKnown: boolean;
   readonly writes: readonly Kind[];
+  /** Undefined if any kind may be read. */
+  readonly declaredReads?: ReadonlySet<string>;
   awaitsLedger(target: Target): boolean;
   /** Called when an output first names a kind in a remote cluster. */
   reach(kind: Kind): void;
@@ -57,7 +68,7 @@ export class Planner {
       now: () => host.now(),
       fateOf: (mark) => authority(mark)?.fateOf(mark) ?? { is: "kept" },
       deletionOf: (mark) => authority(mark)?.deletionOf(mark),
-      mayPrune: (target, mark) => this.mayPrune(target, mark),
+      doubtAbout: (mark, purpose) => this.doubtAbout(mark, purpose),
       awaitsLedger: (target, claim) => authority(claim.owner)?.awaitsLedger(target) ?? false,
     };
   }
@@ -187,21 +198,25 @@ export class Planner {
   private reportChore(target: Target, outcome: Outcome | undefined): void {
     const { mark, removal, chore } = target;
     const owner = outcome && (removal?.owner ?? (mark && this.authorities.get(mark.controller)?.ownerOf(mark)));
-    if (owner === chore?.owner && (!owner || outcome === chore?.outcome)) return;
+    if (owner === chore?.owner && (!owner || equal(outcome, chore?.outcome))) return;
     chore?.owner.record(chore.outcome, undefined, false);
     target.chore = owner ? { owner, outcome } : undefined;
     if (owner) owner.record(undefined, outcome, false);
   }
 
-  private mayPrune(target: Target, mark: Mark): boolean {
+  private doubtAbout(mark: Mark, purpose: Purpose): Doubt | undefined {
     const authority = this.authorities.get(mark.controller);
-    if (!authority || (mark.shared && !authority.allKnown)) return false;
-    if (mark.item === BOOKKEEPING) return true;
     // An object of a kind that has not been listed might need this one. A kind without a CRD has none.
-    return authority.writes.every(({ type }) => {
+    const isListed = ({ type }: Kind): boolean => {
       const feed = this.targets.watched.get(type)?.feed;
-      return feed && (!feed.unknown || feed.absent);
-    });
+      return feed !== undefined && (!feed.unknown || feed.absent);
+    };
+    if (!authority || (mark.item !== BOOKKEEPING && !authority.writes.every(isListed))) return "unseen";
+    if (purpose === "withdraw") return undefined;
+    for (const { kind } of this.host.cache.lagging) {
+      if (authority.declaredReads?.has(kind.type) ?? !isRemote(kind.cluster)) return "unseen";
+    }
+    return mark.shared && !authority.allKnown ? "undecided" : undefined;
   }
 }
 

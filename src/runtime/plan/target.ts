@@ -44,6 +44,8 @@ export class Target {
   removal?: RemovalWish;
   /** How many derivations keep it or need it. */
   holds = 0;
+  /** Those that keep it, counted by their parent's key. */
+  keepers?: Map<string, number>;
   /** How many claims name it in `after`. */
   awaited = 0;
   /** Our objects that need it, those being written included. */

@@ -3,9 +3,9 @@ import type { Result } from "../api/controller.js";
 import { typeKey } from "../api/kind.js";
 import { asRef, type Output } from "../api/output.js";
 import type { Ref } from "../api/problem.js";
-import { equal } from "../values.js";
+import { bump, equal } from "../values.js";
 import { bodyOf, Claim, type CommonMetadata, type Owner } from "./claim.js";
-import { addressOf } from "./mark.js";
+import { addressOf, ownerKey } from "./mark.js";
 import type { Planner } from "./planner.js";
 import type { Target } from "./target.js";
 
@@ -101,9 +101,17 @@ export class Wishes {
   }
 
   private hold(targets: readonly Target[]): void {
-    this.refer(targets, 1);
-    this.refer(this.held, -1);
+    this.keep(targets, 1);
+    this.keep(this.held, -1);
     this.held = targets;
+  }
+
+  private keep(targets: readonly Target[], change: number): void {
+    for (const target of targets) {
+      target.holds += change;
+      bump((target.keepers ??= new Map<string, number>()), ownerKey(this.owner), change);
+      this.planner.review(target);
+    }
   }
 
   private setRemoval(target: Target, removal: Target["removal"]): void {

@@ -45,6 +45,8 @@ const controllerOf = (target: Target): string => {
 export class Writer {
   /** The steps under way, and when each began. */
   readonly active = new Map<Target, { controller: string; since: number }>();
+  /** Once set, no further step starts. */
+  halted = false;
   private readonly queues = new Map<string, Lanes>();
   readonly queued = new Map<Target, { controller: string; since: number }>();
   /** The exclusive keys in use. */
@@ -64,7 +66,7 @@ export class Writer {
       observer.queued?.(controller, target.failure !== undefined);
     }
     planner.ready.clear();
-    if (!this.host.mayWrite()) return;
+    if (this.halted) return;
 
     for (const [cluster, queue] of this.queues) {
       for (let target; planner.settled && (target = queue.take());) {
@@ -72,7 +74,8 @@ export class Writer {
         this.queued.delete(target);
         observer.dequeued?.(controller, (performance.now() - since) / 1000);
         const step = planner.nextStep(target);
-        if (step) this.start(target, step, queue, controller);
+        // A standby still reads, or it would pile up doubts about all that the leader deletes.
+        if (step && (step.purpose === "read" || this.host.mayWrite())) this.start(target, step, queue, controller);
       }
       if (queue.depth === 0 && queue.active === 0) this.queues.delete(cluster);
     }

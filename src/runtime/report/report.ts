@@ -60,7 +60,13 @@ const conditionsIn = (status: unknown): Condition[] =>
 /** The whole status that a parent should have. It holds times, never ages, so it changes only with the facts. */
 export function statusOf(parent: Parent, problems: readonly Problem[], now: number): object {
   const standard = standardStatusOf(parent, problems);
-  const input = { parent: parent.object, shared: parent.root.result?.shared as never, status: standard, problems };
+  const input = {
+    parent: parent.object,
+    shared: parent.root.result?.shared as never,
+    status: standard,
+    problems,
+    complete: parent.tally.unknown === 0,
+  };
   const status = parent.runner.controller.status?.(input) ?? standard;
   const former = conditionsIn((parent.object as AnyObject).status);
   const conditions = conditionsIn(status).map((condition) => {

@@ -143,6 +143,7 @@ export class Operator {
   /** Lets the writes under way finish, then hands the Lease on. */
   async stop(): Promise<void> {
     this.running.abort();
+    this.engine.writer.halted = true;
     for (const deadline = Date.now() + DRAIN_MS; this.engine.writer.active.size > 0 && Date.now() < deadline;) {
       await pause(10);
     }
@@ -175,7 +176,7 @@ export class Operator {
   }
 
   private resume(): void {
-    this.engine.wake();
+    this.engine.resume();
     this.statuses.pump();
   }
 

@@ -1,0 +1,28 @@
+import * as z from "zod";
+import { digest } from "../../runtime/index.js";
+import type { TrustBundle } from "./api.js";
+
+export const trustState = z.object({
+  /** What the sources last gave when all were good. */
+  sources: z.string(),
+  /** Roots that have left the sources. The time of leaving is kept, so that a change of `retainPrevious` applies. */
+  retained: z.array(z.object({ pem: z.string(), since: z.string() })),
+  /** Set while `istioCA` means the Secret cacerts. */
+  cacerts: z.object({ missingSince: z.string().optional() }).optional(),
+  /** The bundle that saved this, and a digest of its `spec.sources`. */
+  origin: z.object({ uid: z.string().optional(), sources: z.string() }).optional(),
+});
+export type TrustState = z.infer<typeof trustState>;
+
+export const originOf = ({ metadata, spec }: TrustBundle): TrustState["origin"] => ({
+  uid: metadata.uid,
+  sources: digest(spec.sources),
+});
+
+/** State outlives its bundle. It carries over to an edited or a restored one, but not to a namesake with other sources. */
+export function stateFor(bundle: TrustBundle, saved: TrustState | undefined): TrustState | undefined {
+  const origin = originOf(bundle);
+  return !saved?.origin || saved.origin.uid === origin?.uid || saved.origin.sources === origin?.sources
+    ? saved
+    : undefined;
+}
