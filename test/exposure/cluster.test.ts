@@ -92,6 +92,19 @@ it("orders its writes through creation, rotation, a change of mode and teardown"
   expect([first, rest.sort()]).toEqual(["DELETE virtualservices", ["DELETE destinationrules", "DELETE gateways"]]);
 });
 
+it("reports when the first certificate in use expires", async () => {
+  const notAfter = new Date(Math.floor(Date.now() / 1000 + 3600) * 1000);
+  const own = exposure("blue", "b", { ...TERMINATE, tls: { mode: "Terminate", secretName: "own" } });
+  const brief = tlsSecret(await issue("brief", { hosts, notAfter }), "blue", "own");
+  await cluster.apply(base, brief, own, exposure("blue", "a", TERMINATE));
+  const running = await cluster.operator({ metricsAddress: "127.0.0.1:0" });
+  await running.settled();
+  const text = await (await fetch(`http://127.0.0.1:${running.operator.ports.metrics}/metrics`)).text();
+  expect(text).toContain(
+    `meshwright_certificate_expiry_timestamp_seconds{controller="exposure"} ${+notAfter / 1000}\n`,
+  );
+});
+
 it("leaves the passthrough working while the server refuses the rule for Terminate", async () => {
   const { proxy } = await running(exposure("blue", "a"));
   proxy.inject(writesTo("destinationrules"), { answer: 422 });

@@ -210,6 +210,25 @@ describe("permission", () => {
     }
   });
 
+  it("is not escaped by naming another profile in commonMetadata", async () => {
+    const commonMetadata = { annotations: { "meshwright.dev/gateway-profile": "absent" } };
+    const input = [base.slice(1), exposure("blue", "a", { commonMetadata })];
+    const before = await converge([profile(), input]);
+    expect(reach(before)).toMatchObject(BLUE);
+    expect((await converge([profile({}, onlyNamespace("green")), input], before)).live).toEqual([]);
+  });
+
+  it("refuses an ExternalName, and withdraws the route when its Service becomes one", async () => {
+    const alias = { ...service("blue", "api"), spec: { type: "ExternalName", externalName: "api.green.svc" } };
+    const input = [profile({ certificate: undefined }), alias];
+    const before = await converge([base, exposure("blue", "a")]);
+    for (const earlier of [undefined, before]) {
+      const { reasons, live } = await converge([input, exposure("blue", "a")], earlier);
+      expect([reasons, live]).toEqual([["BackendNotAllowed"], []]);
+    }
+    expect((await converge([input, exposure("blue", "a", { gatewayProfile: "absent" })], before)).live).toEqual([]);
+  });
+
   it("keeps what is served when the profile is missing", async () => {
     const after = await converge([backend, exposure("blue", "a")], await converge([base, exposure("blue", "a")]));
     expect([after.reasons, after.changes]).toEqual([["ProfileMissing"], []]);
@@ -276,6 +295,14 @@ describe("hosts", () => {
       true,
       [foreignGateway("*.example.org"), istioObject("VirtualService", "theirs", "r", { hosts, gateways: ["gw"] })],
     ],
+    [
+      true,
+      [
+        foreignGateway("*.example.org"),
+        istioObject("VirtualService", "app", "r", { hosts, gateways: ["gw.theirs.svc.cluster.local"] }),
+      ],
+    ],
+    [false, istioObject("Gateway", "theirs", "gw", { servers: [{ hosts, port: { number: { toString: 1 } } }] })],
     [false, istioObject("Gateway", "theirs", "gw", { servers: [null, { hosts: 3, port: "x" }], selector: [] })],
   ])("conflict is %s with someone's own Gateway (%#)", async (conflicts, theirs) => {
     const { reasons, live } = await converge([base, theirs, younger]);
@@ -324,4 +351,19 @@ describe("replacesIngress", () => {
     expect(reasons).toEqual(expected);
     expect(changes.some(({ purpose }) => purpose === "remove")).toBe(expected.length === 0);
   });
+});
+
+it("keeps the Ingress while an older Gateway shadows the Exposure's own", async () => {
+  const ingress = {
+    apiVersion: "networking.k8s.io/v1",
+    kind: "Ingress",
+    metadata: { namespace: "blue", name: "old" },
+    spec: { rules: [{ host: "a.example.org" }] },
+  };
+  const gateway = foreignGateway("a.example.org");
+  const adopted = createdIn(2021, withMetadata(gateway, { namespace: "blue" }));
+  const adopter = exposure("blue", "a", { objectName: "gw", adopt: true, replacesIngress: "old" });
+  const { reasons, changes } = await converge([base, ingress, createdIn(2020, gateway), adopted, adopter]);
+  expect(reasons).toEqual(["HostConflict"]);
+  expect(changes.map(({ purpose }) => purpose)).not.toContain("remove");
 });

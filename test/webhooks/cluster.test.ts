@@ -129,6 +129,14 @@ it("has no route while the server refuses the policy", async () => {
   await untilCall("203.0.113.1", "unreachable");
 });
 
+it("removes the route if the server refuses to drop an endpoint that has lost its authentication", async () => {
+  const withSecond = (second: object) => eventSource("shop", "orders", { webhook: { push: hook(), second } });
+  const { proxy } = await running(webhookIngress(), withSecond(hook("/x")), argoService(orders));
+  proxy.inject((exchange) => writesTo("virtualservices")(exchange) && exchange.method !== "DELETE", { answer: 403 });
+  await cluster.apply(withSecond({ port: "12000", endpoint: "/x" }));
+  await eventually(async () => expect(await call(undefined, { path: "/shop/orders/x" })).toBe("unreachable"));
+});
+
 it("keeps the old policy's list current while the route cannot move", async () => {
   const { proxy } = await running(webhookIngress(), shop);
   proxy.inject(writesTo("virtualservices"), { answer: 500 });
@@ -195,6 +203,21 @@ it("follows a URL, and keeps its last good list across failures and a restart, f
   server.respond = meta("192.0.2.0/24");
   await untilCall("192.0.2.1", "forwarded");
   expect(server.requests.at(-1)!.authorization).toBe(`Basic ${btoa("u:p")}`);
+});
+
+it("reports its certificate's expiry and the age of its oldest list", async () => {
+  const { url } = await listServer(answer(200, "192.0.2.1"));
+  const start = Date.now();
+  await cluster.apply(base, webhookIngress({ sources: { partner: { http: { url } } } }));
+  const { operator } = await cluster.operator({ metricsAddress: "127.0.0.1:0" });
+  await untilSource({ state: "Fresh" });
+  const text = await (await fetch(`http://127.0.0.1:${operator.ports.metrics}/metrics`)).text();
+  const gauge = (name: string) =>
+    Number(new RegExp(`^meshwright_${name}{controller="webhooks"} (.+)`, "m").exec(text)?.[1]);
+  const { status } = await cluster.until("WebhookIngress", "hooks");
+  expect(gauge("certificate_expiry_timestamp_seconds")).toBe(Date.parse(status.certificate.notAfter) / 1000);
+  expect(gauge("ip_list_age_seconds")).toBeGreaterThanOrEqual(0);
+  expect(gauge("ip_list_age_seconds")).toBeLessThanOrEqual((Date.now() - start) / 1000);
 });
 
 it("keeps a ConfigMap's last good list when it breaks, and closes when it is emptied", async () => {

@@ -1,5 +1,7 @@
 import { describe, expect, it } from "vitest";
+import { VirtualService } from "../../src/controllers/istio/traffic.js";
 import { WEBHOOK_TYPES } from "../../src/controllers/webhooks/event-source.js";
+import { addressOf, identityHash, MARK } from "../../src/runtime/plan/mark.js";
 import { issue } from "../support/certificates.js";
 import { argoService, converge, createdIn, eventSource, exposure, foreignGateway, hook } from "../support/gateways.js";
 import {
@@ -13,7 +15,8 @@ import {
   withMetadata,
 } from "../support/gateways.js";
 import { Mesh, unguardedUrls } from "../support/istio/index.js";
-import { configMap } from "../support/manifests.js";
+import { answer, listServer } from "../support/list-server.js";
+import { configMap, secret } from "../support/manifests.js";
 
 const certificate = tlsSecret(await issue("wildcard", { hosts: ["*.example.org"] }));
 const pods = [profile(), certificate];
@@ -146,6 +149,22 @@ describe("refusals", () => {
     expect(call(result)).toMatchObject(ORDERS);
   });
 
+  it.each([null, "text", [], { service: "x", webhook: [1], github: { a: null } }, { service: { ports: [null] } }])(
+    "is not held up by an EventSource with the spec %j",
+    async (spec) => {
+      const route = withMetadata(istioObject("VirtualService", "shop", "odd", { hosts: 1 }), { labels: null });
+      const result = await converge([base, orders, route, { ...eventSource("shop", "odd"), spec }]);
+      expect(result.problems).toMatchObject([{ tenant: true, object: { name: "odd" } }]);
+      expect(call(result)).toMatchObject(ORDERS);
+    },
+  );
+
+  it("keeps its status small, however long an event's name is", async () => {
+    const result = await converge([base, withEvents({ webhook: { ["x".repeat(100_000)]: bare } })]);
+    expect(result.reasons).toEqual(["Unauthenticated"]);
+    expect(JSON.stringify(result.status("hooks")).length).toBeLessThan(5000);
+  });
+
   it("serves the endpoint /, and says which url is right", async () => {
     const result = await converge([base, withEvents({ webhook: { root: { ...hook("/"), url: "http://old" } } })]);
     expect(call(result, "/shop/orders/")).toMatchObject({ ...ORDERS, path: "/" });
@@ -227,6 +246,51 @@ describe("change", async () => {
       before,
     );
     expect(kinds(after)).toEqual(FRONT);
+  });
+
+  it("believes no record on a route in a tenant's own namespace", async () => {
+    const [route] = before.ofKind("VirtualService");
+    const { annotations, name } = route.metadata;
+    const id = identityHash("meshwright", addressOf(VirtualService.type, { namespace: "shop", name }));
+    const placement = {
+      ...JSON.parse(annotations!["meshwright.dev/placement"]),
+      ...{ namespace: "bank", gateway: { namespace: "shop", name: "gw", isOurs: false } },
+    };
+    const copy = withMetadata(
+      { ...route, spec: { ...route.spec, http: [...route.spec.http, { name: "other" }] } },
+      {
+        namespace: "shop",
+        annotations: {
+          [MARK]: JSON.stringify({ ...JSON.parse(annotations![MARK]), id, needs: undefined }),
+          "meshwright.dev/placement": JSON.stringify(placement),
+        },
+      },
+    );
+    const services = ["a", "b"].map((name) => withMetadata(argoService(orders), { name }));
+    const { changes } = await converge([base, orders, services, copy]);
+    expect(changes.flatMap(({ after }) => after?.kind ?? []).sort()).toEqual(FRONT);
+  });
+
+  it("uses the saved list while URLs are not fetched", async () => {
+    const { url, requests } = await listServer(answer(200, "198.51.100.1"));
+    const input = [pods, webhookIngress({ sources: { partner: { http: { url } } } }), orders];
+    const fetched = await converge(input, undefined, { fetch: true });
+    const targets = [...fetched.simulation.engine.world.planner.targets.byAddress.values()];
+    const state = targets.flatMap(({ live }) => (live?.kind === "ConfigMap" ? live : []));
+    const after = await converge([input, state], fetched);
+    expect([after.reasons, after.changes, requests.length]).toEqual([[], [], 1]);
+    expect(call(after, undefined, { from: "198.51.100.1" })).toMatchObject(ORDERS);
+  });
+
+  it("quotes neither a token that no header can hold, nor a URL's query", async () => {
+    const { url } = await listServer(answer(500));
+    const github = { url: `${url}/meta?key=hunter2`, tokenSecret: { namespace: "ips", name: "t" } };
+    const input = [pods, webhookIngress({ sources: { partner: { github } } })];
+    for (const token of ["hunter2\nhunter2", "hunter2"]) {
+      const result = await converge([input, secret("ips", "t", { token })], undefined, { fetch: true });
+      expect(result.reasons).toEqual(["IPListUnavailable"]);
+      expect(JSON.stringify(result.status("hooks"))).not.toContain("hunter2");
+    }
   });
 
   it("goes on publishing with the last good certificate, but does not start without one", async () => {

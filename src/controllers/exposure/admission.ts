@@ -1,5 +1,6 @@
-import { generatedName, nameKey, type Problem, type Reader } from "../../runtime/index.js";
+import { generatedName, nameKey, type ObjectName, type Problem, type Reader } from "../../runtime/index.js";
 import type { GatewayProfile } from "../gateway/api.js";
+import { Backend, isAlias } from "../gateway/backend.js";
 import { EXPOSURE, tenureOf, type Holder, type Listener, type Tenure } from "../gateway/hosts.js";
 import { allowsBackend, allowsHost, hostPatterns, namespaceRefusal, profileNamed } from "../gateway/profile.js";
 import { selectorOf, selectsWithin, serversOf } from "../gateway/servers.js";
@@ -24,15 +25,27 @@ export const routeName = (exposure: Exposure): { namespace: string; name: string
   name: exposure.spec.objectName ?? generatedName([exposure.metadata.name], EXPOSURE),
 });
 
-function backendRefusal(exposure: Exposure, profile: GatewayProfile): Problem | undefined {
-  const { namespace } = backendOf(exposure);
-  if (allowsBackend(profile, namespaceOf(exposure), namespace)) return undefined;
-  return {
-    severity: "Error",
-    reason: "BackendNotAllowed",
-    message: `GatewayProfile ${profile.metadata.name} does not allow backends in the namespace ${namespace}`,
-    remedy: "Use a Service in the Exposure's own namespace, or have that one added to spec.allow.backendNamespaces.",
+/** Why the profile does not let this namespace point at a Service. Without a profile, only an alias is refused. */
+export function backendRefusal(
+  profile: GatewayProfile | undefined,
+  namespace: string,
+  backend: Required<ObjectName>,
+  read: Reader,
+): Problem | undefined {
+  const refuse = (message: string, remedy: string): Problem => {
+    return { severity: "Error", reason: "BackendNotAllowed", message, remedy };
   };
+  if (profile && !allowsBackend(profile, namespace, backend.namespace)) {
+    return refuse(
+      `GatewayProfile ${profile.metadata.name} does not allow backends in the namespace ${backend.namespace}`,
+      "Use a Service in the Exposure's own namespace, or have that one added to spec.allow.backendNamespaces.",
+    );
+  }
+  if (!isAlias(read.attempt(() => read.get(Backend, backend)).value)) return undefined;
+  return refuse(
+    `Service ${nameKey(backend)} is an ExternalName, which could lead out of the allowed namespaces`,
+    "Name the Service that it stands for in spec.service.",
+  );
 }
 
 const hostRefusal = (profile: GatewayProfile, namespace: string, host: string): Problem => ({
@@ -61,7 +74,8 @@ export function admit(exposure: Exposure, read: Reader): Admission {
   const namespace = namespaceOf(exposure);
   const { value: profile, problem } = profileNamed(exposure.spec.gatewayProfile, read);
   if (!profile) return { listeners: [], problems: [problem] };
-  const refusal = namespaceRefusal(profile, namespace, read) ?? backendRefusal(exposure, profile);
+  const refusal =
+    namespaceRefusal(profile, namespace, read) ?? backendRefusal(profile, namespace, backendOf(exposure), read);
   if (refusal) return { listeners: [], problems: [refusal] };
 
   const { port, selector } = profile.spec;

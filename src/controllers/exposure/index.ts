@@ -1,13 +1,12 @@
 import { ConfigMap, defineController, describeRef, nameKey, Namespace, refTo, Secret } from "../../runtime/index.js";
 import type { Controller, ControllerGroup, Problem, Reader, Result } from "../../runtime/index.js";
 import { GatewayProfile } from "../gateway/api.js";
-import { Backend, exportWarning } from "../gateway/backend.js";
+import { Backend, exportWarning, tcpPortsOf } from "../gateway/backend.js";
 import { certificateFacts, EXPIRY_GAUGE } from "../gateway/certificate.js";
-import { EXPOSURE } from "../gateway/hosts.js";
+import { blocks, EXPOSURE } from "../gateway/hosts.js";
 import { profileController } from "../gateway/profile.js";
 import { olderClaim } from "../gateway/queue.js";
 import { hostsOf } from "../gateway/servers.js";
-import { fieldsIn } from "../gateway/unchecked.js";
 import { CLUSTER_DOMAIN } from "../istio/flags.js";
 import { AuthorizationPolicy, DestinationRule, Gateway, VirtualService } from "../istio/traffic.js";
 import { admit, routeName, type Admission } from "./admission.js";
@@ -26,8 +25,8 @@ function backendWarning({ exposure, profile }: Plan, read: Reader): Problem | un
   const { value: service, problem } = read.attempt(() => read.get(Backend, backend));
   if (problem) return { ...problem, severity: "Warning" };
   if (!service) return warn("ServiceMissing", "does not exist", "Create it, or correct spec.service.");
-  const ports = fieldsIn(service.spec?.ports).filter(({ protocol = "TCP" }) => protocol === "TCP");
-  if (ports.some(({ port }) => port === backend.port)) return exportWarning(service, profile.spec.namespace);
+  if (tcpPortsOf(service).some(({ port }) => port === backend.port))
+    return exportWarning(service, profile.spec.namespace);
   return warn("ServicePortMissing", `has no TCP port ${backend.port}`, "Add the port, or correct spec.service.port.");
 }
 
@@ -82,6 +81,8 @@ function controller(clusterDomain: string): Controller {
       } else if (profile && hosts.length > 0) {
         const revokes = !isPermitted(exposure, live, read);
         result = serve({ exposure, profile, hosts, credentials, clusterDomain, revokes }, live, read);
+        // Istio ignores a server that an older one shadows, and a webhook's policy locks passthrough clients out.
+        if (problems.some(blocks)) result.remove = [];
       }
 
       const urls = urlsOf(live);

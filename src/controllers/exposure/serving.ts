@@ -1,9 +1,10 @@
-import { refTo, Secret, type Output, type Reader, type Ref } from "../../runtime/index.js";
+import { nameKey, refTo, Secret, type ObjectName, type Output, type Reader, type Ref } from "../../runtime/index.js";
 import { checkCertificate } from "../gateway/certificate.js";
-import { allowsBackend, allowsHost, namespaceRefusal, originOf, profileNamed } from "../gateway/profile.js";
+import { allowsHost, namespaceRefusal, originOf, profileNamed } from "../gateway/profile.js";
 import { gatewaysOf, hostsOf, routedHostsOf, serversOf } from "../gateway/servers.js";
 import { asFields, asText, fieldsIn } from "../gateway/unchecked.js";
 import { Gateway, VirtualService } from "../istio/traffic.js";
+import { backendRefusal } from "./admission.js";
 import { namespaceOf, wantedHosts, type Exposure } from "./api.js";
 import type { Credentials } from "./credentials.js";
 import { PROFILE_ANNOTATION } from "./objects.js";
@@ -19,10 +20,11 @@ export const liveFor = (read: Reader): Serving => ({
   routes: read.outputs(VirtualService),
 });
 
-const backendNamespacesOf = ({ spec }: VirtualService): string[] =>
+const backendsOf = ({ spec }: VirtualService): Required<ObjectName>[] =>
   [...fieldsIn(spec?.http), ...fieldsIn(spec?.tls)]
     .flatMap(({ route }) => fieldsIn(route))
-    .map(({ destination }) => asText(asFields(destination).host).split(".")[1] ?? "");
+    .map(({ destination }) => asText(asFields(destination).host).split("."))
+    .map(([name = "", namespace = ""]) => ({ namespace, name }));
 
 /**
  * Whether all that is live is still permitted. Each object is judged by the profile that it was written under, so that
@@ -30,19 +32,20 @@ const backendNamespacesOf = ({ spec }: VirtualService): string[] =>
  */
 export function isPermitted(exposure: Exposure, { gateways, routes }: Serving, read: Reader): boolean {
   const namespace = namespaceOf(exposure);
-  const allows = ({ metadata }: Gateway | VirtualService, hosts: string[], backends: string[]): boolean => {
+  const allows = (
+    { metadata }: Gateway | VirtualService,
+    hosts: string[],
+    backends: Required<ObjectName>[],
+  ): boolean => {
     const name = metadata.annotations?.[PROFILE_ANNOTATION] ?? exposure.spec.gatewayProfile;
     const profile = profileNamed(name, read).value;
-    return (
-      !profile ||
-      (!namespaceRefusal(profile, namespace, read) &&
-        hosts.every((host) => allowsHost(profile, namespace, host)) &&
-        backends.every((backend) => allowsBackend(profile, namespace, backend)))
-    );
+    if (profile && namespaceRefusal(profile, namespace, read)) return false;
+    if (profile && !hosts.every((host) => allowsHost(profile, namespace, host))) return false;
+    return backends.every((backend) => !backendRefusal(profile, namespace, backend, read));
   };
   return (
     gateways.every((gateway) => allows(gateway, hostsOf(gateway), [])) &&
-    routes.every((route) => allows(route, routedHostsOf(route), backendNamespacesOf(route)))
+    routes.every((route) => allows(route, routedHostsOf(route), backendsOf(route)))
   );
 }
 
@@ -73,7 +76,7 @@ export function renewedCopies({ gateways }: Serving, credentials: Credentials | 
 /** The URLs for which both a server and a route exist. */
 export function urlsOf({ gateways, routes }: Serving): string[] {
   const urls = gateways.flatMap((gateway) => {
-    const key = `${gateway.metadata.namespace}/${gateway.metadata.name}`;
+    const key = nameKey(gateway.metadata);
     const routed = routes.filter((route) => gatewaysOf(route).includes(key)).flatMap(routedHostsOf);
     return serversOf(gateway).flatMap(({ hosts, port }) =>
       hosts.filter(({ host }) => routed.includes(host)).map(({ host }) => originOf(host, port)),

@@ -1,5 +1,6 @@
 import { defineKind, describeRef, refTo, Service } from "../../runtime/index.js";
 import type { ObjectName, Problem } from "../../runtime/index.js";
+import { fieldsIn, type Fields } from "./unchecked.js";
 
 /** A Service, with only what routing needs. */
 export const Backend = defineKind<Service>({ ...Service, fields: ["spec.ports", "spec.type"] });
@@ -8,6 +9,12 @@ const EXPORT_TO = "networking.istio.io/exportTo";
 
 export const serviceHost = ({ namespace, name }: ObjectName, clusterDomain: string): string =>
   `${name}.${namespace}.svc.${clusterDomain}`;
+
+/** An ExternalName could lead anywhere, to another tenant's Service too. */
+export const isAlias = (service: Service | undefined): boolean => service?.spec?.type === "ExternalName";
+
+export const tcpPortsOf = ({ spec }: Service): Fields[] =>
+  fieldsIn(spec?.ports).filter(({ protocol = "TCP" }) => protocol === "TCP");
 
 /** Istio has no route to a Service that the gateway's namespace cannot see. */
 export function exportWarning(service: Service, gatewayNamespace: string): Problem | undefined {

@@ -14,7 +14,7 @@ export interface Listener {
   selector: Labels;
 }
 
-export type Seniority = Pick<Metadata, "namespace" | "name" | "creationTimestamp">;
+type Seniority = Pick<Metadata, "namespace" | "name" | "creationTimestamp">;
 
 export const seniorityOf = ({ namespace, name, creationTimestamp }: Metadata): Seniority => ({
   namespace,
@@ -79,6 +79,8 @@ const KINDS: Record<string, string> = { [EXPOSURE]: "Exposure", [WEBHOOKS]: "Web
 
 const describeHolder = ({ owner, metadata }: Holder): string =>
   owner ? `${KINDS[owner.controller] ?? owner.controller} ${nameKey(owner)}` : `Gateway ${nameKey(metadata)}`;
+
+export const blocks = ({ severity }: Problem): boolean => severity === "Error";
 
 export const hostConflict = ({ host, port }: Listener, situation: string): Problem => ({
   severity: "Error",

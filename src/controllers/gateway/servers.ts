@@ -30,7 +30,8 @@ export function serversOf({ metadata, spec }: Gateway): Server[] {
       };
     });
     const traffic = passesThrough || !HTTP_PROTOCOLS.includes(protocol) ? "tcp" : redirects ? "redirect" : "http";
-    return { port: Number(port.number), hosts, traffic, credentialName: asText(tls.credentialName) };
+    const number = typeof port.number === "number" ? port.number : 0;
+    return { port: number, hosts, traffic, credentialName: asText(tls.credentialName) };
   });
 }
 
@@ -42,11 +43,18 @@ export const hostsOf = (gateway: Gateway): string[] =>
 export const routedHostsOf = ({ spec }: VirtualService): string[] =>
   textsIn(spec?.hosts).map((host) => host.toLowerCase());
 
+/** Istio reads a name without a slash as `name`, or as `name.namespace` and whatever follows. */
+function gatewayKey(reference: string, ownNamespace: string): string {
+  if (reference.includes("/")) return reference.replace(/^\.\//, `${ownNamespace}/`);
+  const [name, namespace = ownNamespace] = reference.split(".");
+  return `${namespace}/${name}`;
+}
+
 /** The Gateways that a VirtualService is bound to, as `namespace/name`. */
 export const gatewaysOf = ({ metadata, spec }: VirtualService): string[] =>
   textsIn(spec?.gateways)
     .filter((name) => name !== "mesh")
-    .map((name) => (/^[^./]+\//.test(name) ? name : `${metadata.namespace}/${name.replace("./", "")}`));
+    .map((name) => gatewayKey(name, metadata.namespace ?? ""));
 
 /** The wildcards that match a host, the narrowest first. */
 export function wildcardsOver(host: string): string[] {

@@ -22,8 +22,6 @@ export interface Admission {
   problems: Problem[];
 }
 
-export const blocks = ({ severity }: Problem): boolean => severity === "Error";
-
 function namedGatewayProblem(
   at: Required<ObjectName>,
   { host, selector }: Listener,

@@ -1,8 +1,8 @@
 // WebhookIngresses as their rivals see them.
 import { defineIndex, nameKey, type Reader } from "../../runtime/index.js";
-import { WEBHOOKS, whileRunning, type Contender, type Listener } from "../gateway/hosts.js";
+import { blocks, WEBHOOKS, whileRunning, type Contender, type Listener } from "../gateway/hosts.js";
 import { profileNamed } from "../gateway/profile.js";
-import { admit, blocks } from "./admission.js";
+import { admit } from "./admission.js";
 import { hostOf, WebhookIngress } from "./api.js";
 
 const byHost = defineIndex({

@@ -1,16 +1,16 @@
 import { nameKey, output, refTo, type Output, type Problem, type Reader, type Ref } from "../../runtime/index.js";
 import { certificateCopy, type ServerCertificate } from "../gateway/certificate.js";
-import { hostKey, WEBHOOKS } from "../gateway/hosts.js";
+import { blocks, hostKey, WEBHOOKS } from "../gateway/hosts.js";
 import { profileNamed } from "../gateway/profile.js";
 import { olderClaim } from "../gateway/queue.js";
 import { Gateway } from "../istio/traffic.js";
-import { admit, blocks, type Admission } from "./admission.js";
+import { admit, type Admission } from "./admission.js";
 import type { WebhookIngress } from "./api.js";
 import { identityOf } from "./contenders.js";
 import type { Offer } from "./publish.js";
 
 /** What stands in front of all of a WebhookIngress's routes. */
-export interface Front {
+interface Front {
   front?: Offer["front"];
   certificate?: ServerCertificate;
   objects: Output[];

@@ -8,7 +8,7 @@ type SavedList = z.infer<typeof savedList>;
 
 /** The last good lists, by a digest of their definitions, so that none is ever used for another. */
 export const webhookState = z.object({ lists: z.record(z.string(), savedList) });
-export type WebhookState = z.infer<typeof webhookState>;
+type WebhookState = z.infer<typeof webhookState>;
 
 interface Resolution {
   /** Undefined while there is no good list. */

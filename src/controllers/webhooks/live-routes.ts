@@ -1,10 +1,10 @@
-import { defineMemo, refTo, type Labels, type Output, type Reader, type Ref } from "../../runtime/index.js";
+import { defineMemo, nameKey, refTo, type Labels, type Output, type Reader, type Ref } from "../../runtime/index.js";
 import { namespaceRefusal, profileNamed } from "../gateway/profile.js";
 import { selectorOf, selectsWithin } from "../gateway/servers.js";
-import { fieldsIn } from "../gateway/unchecked.js";
-import { Gateway, type VirtualService } from "../istio/traffic.js";
+import { fieldsIn, type Fields } from "../gateway/unchecked.js";
+import { AuthorizationPolicy, Gateway, type VirtualService } from "../istio/traffic.js";
 import type { Endpoint } from "./endpoints.js";
-import { placementOf, routeFor, ruleName, type Placement, type Subject } from "./objects.js";
+import { placementOf, policyFor, routeFor, routeName, ruleName, type Placement, type Subject } from "./objects.js";
 
 export interface LiveRoute {
   route: VirtualService;
@@ -22,14 +22,47 @@ const podsOf = defineMemo({
   },
 });
 
-/** A route that has lost its record of where it is served is left out, and so is rewritten or pruned. */
-export function examine(routes: readonly VirtualService[], read: Reader): LiveRoute[] {
+/**
+ * Anyone can put a mark and a record on a route in their own namespace, and the record says where we write. So outside
+ * `home`, where the administrator has the routes go now, it counts only beside the policy that it describes.
+ */
+function isBelievable(
+  subject: Subject,
+  { metadata }: VirtualService,
+  at: Placement,
+  home: string | undefined,
+  read: Reader,
+): boolean {
+  if (nameKey(metadata) !== nameKey(routeName(subject, at))) return false;
+  if (metadata.namespace === home) return true;
+  const policy = nameKey(policyFor(subject, at).object.metadata);
+  return read.outputs(AuthorizationPolicy).some((live) => nameKey(live.metadata) === policy);
+}
+
+/** A route without a good record of where it is served is left out, and so is rewritten or pruned. */
+export function examine(
+  subject: Subject,
+  routes: readonly VirtualService[],
+  home: string | undefined,
+  read: Reader,
+): LiveRoute[] {
   return routes.flatMap((route) => {
     const placement = placementOf(route);
-    if (!placement) return [];
+    if (!placement || !isBelievable(subject, route, placement, home, read)) return [];
     const pods = read.memo(podsOf, placement.gateway.namespace, placement.gateway.name);
     return [{ route, placement, isCovered: !pods || selectsWithin(pods, placement.selector) }];
   });
+}
+
+/** The rules that lead to one of these endpoints, and whether the route has others. */
+export function soundRules(
+  route: VirtualService,
+  sound: readonly Endpoint[],
+): { remaining: Fields[]; revokes: boolean } {
+  const names = new Set<unknown>(sound.map(ruleName));
+  const rules = fieldsIn(route.spec?.http);
+  const remaining = rules.filter(({ name }) => names.has(name));
+  return { remaining, revokes: remaining.length < rules.length };
 }
 
 /** Leaves routes where they are, less whatever is no longer safe or permitted. */
@@ -40,15 +73,13 @@ export function hold(
   read: Reader,
 ): { objects: Output[]; keep: Ref[] } {
   const held = { objects: [] as Output[], keep: [] as Ref[] };
-  const names = new Set<unknown>(sound.map(ruleName));
   for (const { route, placement, isCovered } of routes) {
     const profile = profileNamed(placement.profile, read).value;
     if (!isCovered || (profile && namespaceRefusal(profile, subject.eventSource.metadata.namespace ?? "", read)))
       continue;
-    const rules = fieldsIn(route.spec?.http);
-    const remaining = rules.filter(({ name }) => names.has(name));
-    if (remaining.length === rules.length) held.keep.push(refTo(route));
-    else if (remaining.length > 0) held.objects.push(routeFor(subject, placement, remaining));
+    const { remaining, revokes } = soundRules(route, sound);
+    if (!revokes) held.keep.push(refTo(route));
+    else if (remaining.length > 0) held.objects.push(routeFor(subject, placement, remaining, { revokes }));
   }
   return held;
 }

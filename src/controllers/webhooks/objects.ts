@@ -63,7 +63,7 @@ export function policyFor(subject: Subject, { host, namespace, selector, clientA
   );
 }
 
-export type HttpRule = NonNullable<NonNullable<VirtualService["spec"]>["http"]>[number];
+type HttpRule = NonNullable<NonNullable<VirtualService["spec"]>["http"]>[number];
 
 const SHORT_TOKEN = { authorization: { regex: String.raw`^Bearer\s+\S{0,11}\s*$` } };
 const SHORT_TOKEN_ANSWER = JSON.stringify({ error: "invalid_request", error_description: "secret too short" });
@@ -101,7 +101,12 @@ export const routeName = (subject: Subject, { gateway }: Placement): ObjectName 
   name: nameFor(subject),
 });
 
-export function routeFor(subject: Subject, at: Placement, http: HttpRule[], exclusive?: Output["exclusive"]): Output {
+export function routeFor(
+  subject: Subject,
+  at: Placement,
+  http: HttpRule[],
+  options: Pick<Output, "exclusive" | "revokes">,
+): Output {
   const { host, gateway } = at;
   // Sorted, so that the text does not depend on where the selector was read from.
   const selector = Object.fromEntries(Object.entries(at.selector).sort());
@@ -113,6 +118,6 @@ export function routeFor(subject: Subject, at: Placement, http: HttpRule[], excl
       // A Gateway selects pods in every namespace, and the policy covers one. Only that one may see the route.
       spec: { hosts: [host], gateways: [nameKey(gateway)], exportTo: [at.namespace], http },
     },
-    { exclusive, needs: [policyFor(subject, at), ...(gateway.isOurs ? [refTo(Gateway, gateway)] : [])] },
+    { ...options, needs: [policyFor(subject, at), ...(gateway.isOurs ? [refTo(Gateway, gateway)] : [])] },
   );
 }

@@ -6,7 +6,7 @@ import type { EventSource } from "./event-source.js";
 const ANNOTATIONS = ["meshwright.dev/known-source", "v1alpha1.argoslower.kanopy-platform/known-source"];
 
 /** What an EventSource asks of one WebhookIngress: a `source` to be published with, or else a `reason`. */
-export type OptIn = ({ source: string; reason?: undefined } | { source?: undefined; reason: string }) & {
+type OptIn = ({ source: string; reason?: undefined } | { source?: undefined; reason: string }) & {
   problem?: Problem;
 };
 

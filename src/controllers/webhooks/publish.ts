@@ -6,7 +6,7 @@ import { VirtualService } from "../istio/traffic.js";
 import type { WebhookIngress } from "./api.js";
 import { soundEndpoints, withOwnUrls, type Endpoint } from "./endpoints.js";
 import { prefixOf, toTenant, WEBHOOK_TYPES, type EventSource } from "./event-source.js";
-import { examine, hold, type LiveRoute } from "./live-routes.js";
+import { examine, hold, soundRules, type LiveRoute } from "./live-routes.js";
 import { policyFor, routeFor, routeName, rulesFor, type Placement, type Subject } from "./objects.js";
 import { optInOf } from "./opt-in.js";
 import { serviceOf, throughService } from "./service.js";
@@ -69,9 +69,12 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
   const { placement, port } = offer.front;
   const backend = serviceHost(choice.service.metadata, offer.clusterDomain);
   const rules = endpoints.flatMap((endpoint) => rulesFor(eventSource, endpoint, backend, argoslowerPaths));
-  // Through someone else's wildcard Gateway, it is the route that takes the host.
-  const route = routeFor(subject, placement, rules, [{ key: hostKey({ ...placement, port }), side: "routes" }]);
   const current = live.find(({ route }) => nameKey(route.metadata) === nameKey(routeName(subject, placement)));
+  const route = routeFor(subject, placement, rules, {
+    // Through someone else's wildcard Gateway, it is the route that takes the host.
+    exclusive: [{ key: hostKey({ ...placement, port }), side: "routes" }],
+    revokes: current && soundRules(current.route, sound.passed).revokes,
+  });
   // A route in the former Gateway's namespace serves until its successor exists.
   const former = current ? {} : holding();
   // One that its Gateway has carried off to other pods goes first, and comes back behind their policy.
@@ -121,7 +124,8 @@ function judge(ingress: WebhookIngress, eventSource: EventSource, offer: Offer, 
   }
 
   const subject = { ingress: ingress.metadata.name, eventSource, cidrs };
-  const work = { ingress, offer, subject, live: examine(routes, read), read };
+  const home = ingress.spec.gateway?.namespace ?? profile?.spec.namespace;
+  const work = { ingress, offer, subject, live: examine(subject, routes, home, read), read };
   const result = routeEndpoints(work);
   return {
     ...result,

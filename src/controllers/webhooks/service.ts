@@ -1,5 +1,5 @@
 import { defineIndex, fields, nameKey, type Problem, type Reader, type Service } from "../../runtime/index.js";
-import { Backend } from "../gateway/backend.js";
+import { Backend, isAlias, tcpPortsOf } from "../gateway/backend.js";
 import { asFields, fieldsIn, type Fields } from "../gateway/unchecked.js";
 import { refusal, type Endpoint, type Screened } from "./endpoints.js";
 import { EventSource } from "./event-source.js";
@@ -11,7 +11,7 @@ export interface RoutedEndpoint extends Endpoint {
   servicePort: number;
 }
 
-export type ServiceChoice =
+type ServiceChoice =
   | { service: Service; problem?: undefined }
   /** `isTransient` if the route should stay meanwhile. */
   | { service?: undefined; problem: Problem; isTransient: boolean };
@@ -22,8 +22,7 @@ const byEventSource = defineIndex({
   *entries(service): Iterable<[string, Service]> {
     const { namespace, labels } = service.metadata;
     const name = labels?.[NAME_LABEL];
-    // An ExternalName could lead anywhere, to another tenant's Service too.
-    if (name && service.spec?.type !== "ExternalName") yield [nameKey({ namespace, name }), service];
+    if (name && !isAlias(service)) yield [nameKey({ namespace, name }), service];
   },
 });
 
@@ -70,7 +69,7 @@ export function serviceOf(eventSource: EventSource, read: Reader): ServiceChoice
 
 /** Gives each endpoint the Service port whose target is its own port. */
 export function throughService(endpoints: readonly Endpoint[], service: Service): Screened<RoutedEndpoint> {
-  const ports = fieldsIn(service.spec?.ports).filter(({ protocol = "TCP" }) => protocol === "TCP");
+  const ports = tcpPortsOf(service);
   const screened: Screened<RoutedEndpoint> = { passed: [], refusals: [] };
   for (const endpoint of endpoints) {
     const servicePort = ports.find(({ port, targetPort }) => (targetPort || port) === endpoint.port)?.port;
