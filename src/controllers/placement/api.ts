@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { defineKind, defineResource, type AnyObject, type KubeObject, type ObjectOf } from "../../runtime/index.js";
 
-export const KUBESTELLAR_API = { group: "control.kubestellar.io", version: "v1alpha1", namespaced: false };
+const KUBESTELLAR_API = { group: "control.kubestellar.io", version: "v1alpha1", namespaced: false };
 /** The cluster that holds ManagedClusters, their Secrets and properties, and ManifestWorks. */
 export const INVENTORY = "@inventory";
 

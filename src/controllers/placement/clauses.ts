@@ -60,7 +60,7 @@ export function combined(all: readonly Modulations[]): Modulations {
 }
 
 /** A type of which only the group may be known. */
-export type PartialType = Pick<ApiResource, "group"> & Partial<ApiResource>;
+type PartialType = Pick<ApiResource, "group"> & Partial<ApiResource>;
 
 /** Whether any object of the type could pass. No other type is watched. */
 export function canMatch(rule: Rule, { group, plural, namespaced }: PartialType): boolean {

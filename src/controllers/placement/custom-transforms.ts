@@ -19,7 +19,7 @@ export function parsePath(text: string): Path | undefined {
 }
 
 /** A copy without the field. A path that leads nowhere changes nothing. */
-export function withoutPath(value: unknown, [key, ...rest]: Path): unknown {
+function withoutPath(value: unknown, [key, ...rest]: Path): unknown {
   if (key === undefined || !isRecord(value) || !Object.hasOwn(value, key)) return value;
   const { [key]: field, ...others } = value;
   return rest.length === 0 ? others : { ...value, [key]: withoutPath(field, rest) };

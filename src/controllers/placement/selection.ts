@@ -28,7 +28,7 @@ export interface Selected extends ObjectName {
 }
 
 /** A type, or a whole group, whose objects cannot be known now. */
-export interface Gap {
+interface Gap {
   group: string;
   plural?: string;
   problem: Problem;
