@@ -100,12 +100,14 @@ if (process.platform !== "linux" || !(rounds >= 1) || chosen.some((name) => !Obj
   console.error(`Usage, on Linux: npm run bench -- [--rounds N] [${Object.keys(scenarios).join("|")}]...`);
   process.exit(2);
 }
+const printRow = (row: string[]) => console.log(`| ${row.join(" | ")} |`);
+const header = ["Work", "Meshwright", "Against", "Ratio", "Target", "Met"];
+[header, header.map(() => "---")].forEach(printRow);
 for (const name of chosen) {
   console.error(name);
   await scenarios[name]();
+  rows.splice(0).forEach(printRow);
 }
-const header = ["Work", "Meshwright", "Against", "Ratio", "Target", "Met"];
-for (const row of [header, header.map(() => "---"), ...rows]) console.log(`| ${row.join(" | ")} |`);
 console.log(
   `\n${availableParallelism()} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}, ${rounds} rounds`,
 );

@@ -6,6 +6,7 @@ import {
   defineResource,
   fields,
   output,
+  refTo,
   Secret,
 } from "../../src/runtime/index.js";
 
@@ -48,6 +49,10 @@ export const App = defineResource({
     tier: z.string().default("web"),
     adopt: z.boolean().default(false),
     crash: z.boolean().default(false),
+    /** Keeps the ConfigMap `solo` by name, and wants nothing. */
+    hold: z.boolean().default(false),
+    solo: z.string().optional(),
+    revokes: z.boolean().default(false),
     commonMetadata: fields.commonMetadata,
     deletionPolicy: fields.deletionPolicy.default("Delete"),
   }),
@@ -64,7 +69,17 @@ export const apps = defineController({
     if (spec.crash) throw new Error("asked to crash");
     if (spec.signalled && read.list(Signal, { namespace, selector: { matchLabels: { on: "yes" } } }).length === 0)
       return {};
+    if (spec.hold) return { keep: [refTo(ConfigMap, { namespace, name: "solo" })] };
     const objects = [];
+    if (spec.solo) {
+      objects.push(
+        output(
+          ConfigMap,
+          { metadata: { namespace, name: "solo" }, data: { value: spec.solo } },
+          { revokes: spec.revokes },
+        ),
+      );
+    }
     if (spec.guard) {
       const guard = output(Guard, { metadata: { namespace, name: spec.guard }, spec: { rule: spec.rule } }, { adopt });
       objects.push(

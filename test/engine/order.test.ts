@@ -78,6 +78,24 @@ describe("order", () => {
     expect(steps(proxy)).toEqual(["POST guards", "POST routes", "POST guards"]);
   });
 
+  it("leaves the dependant alone when only a label of what it needs cannot be repaired", async () => {
+    const { ns, operator, proxy } = await running();
+    proxy.inject(({ method, path }) => method === "PATCH" && path.includes("/guards"), { answer: 403 });
+    await cluster.patch("Guard", `${ns}/g`, { metadata: { labels: null } });
+    await cluster.untilReason("App", `${ns}/web`, "Forbidden");
+    await operator.settled();
+    expect(steps(proxy)).toEqual(["POST guards", "POST routes"]);
+  });
+
+  it("tries a revoking update again when the removal is refused too", async () => {
+    const { ns, proxy } = await running({ solo: "wide" });
+    proxy.inject(({ method }) => method === "DELETE", { answer: 403 });
+    proxy.inject(writesTo("configmaps"), { answer: 429 }, 1);
+    await cluster.apply(app(ns, "web", { solo: "narrow", revokes: true }));
+    await cluster.until("ConfigMap", `${ns}/solo`, { data: { value: "narrow" } });
+    expect(proxy.objectWrites.map(({ method }) => method)).toEqual(["PATCH", "PATCH", "DELETE", "PATCH"]);
+  });
+
   it("sweeps in order at start-up, and not before every kind is listed", async () => {
     const { ns, operator } = await running();
     await operator.stop();
@@ -159,6 +177,14 @@ describe("shared outputs", () => {
     await cluster.untilReason("App", `${ns}/a`);
   });
 
+  it("stay with a holder that only keeps them", async () => {
+    const { ns, operator } = await running({ solo: "held" });
+    await cluster.apply(app(ns, "rival", { solo: "other" }), app(ns, "web", { hold: true }));
+    await operator.settled();
+    await cluster.untilReason("App", `${ns}/rival`, "Conflict");
+    expect(await cluster.get("ConfigMap", `${ns}/solo`)).toMatchObject({ data: { value: "held" } });
+  });
+
   it("are not pruned, after a restart either, while a parent that may want them is broken", async () => {
     const { ns, operator } = await running({ common: "x" });
     await operator.stop();
@@ -166,6 +192,7 @@ describe("shared outputs", () => {
     const restarted = await cluster.operator();
     await restarted.settled();
     expect(steps(restarted.proxy)).toEqual([]);
+    expect((await cluster.untilReason("App", `${ns}/web`)).problems).toMatchObject([{ reason: "PruningHeld" }]);
     await cluster.delete("App", `${ns}/broken`);
     await cluster.untilGone("ConfigMap", `${ns}/common`);
   });

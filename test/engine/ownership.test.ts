@@ -81,6 +81,29 @@ describe("not knowing never deletes", () => {
     expect(operator.logs.filter((line) => line.resource && line.reason === "CRDMissing")).toHaveLength(1);
   });
 
+  it("takes a parent with a finalizer for unknown too when its CRD is deleted", async () => {
+    const { ns, operator, proxy } = await running();
+    await cluster.patch("App", `${ns}/web`, { metadata: { finalizers: ["example.org/theirs"] } });
+    await cluster.delete("CustomResourceDefinition", "apps.test.example");
+    await eventually(() => expect(operator.logs.map(({ reason }) => reason)).toContain("CRDMissing"));
+    await cluster.patch("App", `${ns}/web`, { metadata: { finalizers: null } });
+    await cluster.untilGone("CustomResourceDefinition", "apps.test.example");
+    await operator.settled();
+    expect(steps(proxy)).toEqual([]);
+  });
+
+  it("prunes nothing while a watch that it reads is disconnected", async () => {
+    const { ns, operator, proxy } = await running({ guard: "g" }, (ns) => app(ns, "reader", { signalled: true }));
+    const cut = proxy.inject(({ path }) => path.includes("/signals?"), { lose: "request" });
+    proxy.resetConnections();
+    await eventually(() => expect(cut.hits).toBeGreaterThan(0));
+    await cluster.apply(signal(ns), app(ns, "web", { guard: "g", signalled: true }));
+    await cluster.untilReason("App", `${ns}/web`);
+    cut();
+    await operator.settled();
+    expect(steps(proxy)).toEqual([]);
+  });
+
   it("includes its own writes in the cache, so that a late watch causes no second write", async () => {
     const { ns, operator, proxy } = await running({});
     const release = proxy.delayWatches(({ path }) => !path.includes("/apps?"));
@@ -197,6 +220,19 @@ describe("only what it owns", () => {
     await (await cluster.operator({ proxy })).settled();
     await cluster.apply(app(ns, "next", { common: "y" }));
     await cluster.until("ConfigMap", `${ns}/common`, { metadata: { uid: metadata.uid }, data: { value: "y" } });
+  });
+
+  it("keeps the outputs of a parent that is deleted with --cascade=orphan, while another finalizer holds it", async () => {
+    const { ns, operator } = await running();
+    await cluster.patch("App", `${ns}/web`, { metadata: { finalizers: ["example.org/theirs"] } });
+    await cluster.client.call("DELETE", `/apis/test.example/v1/namespaces/${ns}/apps/web`, {
+      body: { propagationPolicy: "Orphan" },
+    });
+    await cluster.patch("App", `${ns}/web`, { metadata: { finalizers: ["example.org/theirs"] } });
+    await operator.settled();
+    await operator.stop();
+    await (await cluster.operator()).settled();
+    expect(await cluster.get("Route", `${ns}/web`)).toBeDefined();
   });
 
   it("records Keep on its outputs even while the parent is broken", async () => {

@@ -110,6 +110,13 @@ describe("mistakes", () => {
       "spec.sources[0].secrett is not a field",
       'Did you mean "secret"?',
     ],
+    [
+      bundle("").replace("mesh}", "My Mesh}"),
+      15,
+      expect.stringContaining("must be an object name"),
+      expect.any(String),
+    ],
+    [bundle("").replace("TrustBundle", "Roots"), 14, "meshwright.dev/v1alpha1 has no Roots", expect.any(String)],
     [bundle("sepc: {}"), 16, "sepc is not a field", 'Did you mean "spec"?'],
     [
       bundle("spec:\n  adopt: maybe"),

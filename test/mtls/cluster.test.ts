@@ -124,3 +124,14 @@ it("writes a renamed policy before it removes the old one", async () => {
   refusal();
   await cluster.untilGone(KIND, key);
 });
+
+it("keeps a policy that is handed on until its successor exists", async () => {
+  const { key, operator, proxy } = await running();
+  const refusal = proxy.inject(({ method, isWrite }) => isWrite && method === "POST", { answer: 403 });
+  await cluster.apply(mtls({}, "younger"), mtls({ namespaceSelectors: [{ matchLabels: { none: "such" } }] }));
+  await cluster.untilReason("InferenceMTLS", "younger", "Forbidden");
+  await operator.settled();
+  expect(await cluster.get(KIND, key)).toBeDefined();
+  refusal();
+  await cluster.untilGone(KIND, key);
+});

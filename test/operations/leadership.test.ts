@@ -66,6 +66,17 @@ describe("leader election", () => {
     await cluster.until("ConfigMap", COPY);
   });
 
+  it("leaves a standby holding nothing of what the leader has pruned", async () => {
+    await cluster.apply(bundle);
+    await cluster.operator({ leaderElect: true });
+    await cluster.untilReason("TrustBundle", "mesh");
+    const { engine } = (await cluster.operator({ leaderElect: true })).operator;
+    const addresses = () => [...engine.world.planner.targets.byAddress.keys()].join();
+    await eventually(() => expect(addresses()).toContain("kube-system"));
+    await cluster.patch("TrustBundle", "mesh", { spec: { excludeNamespaces: ["kube-system"] } });
+    await eventually(() => expect(addresses()).not.toContain("kube-system"));
+  });
+
   it("stops writing when it cannot renew, and resumes when it can", async () => {
     await cluster.apply(bundle);
     const operator = await cluster.operator({ leaderElect: true });

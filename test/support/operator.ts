@@ -66,6 +66,7 @@ export class TestOperator {
     const { kind } = follower;
     const isHome = kind.cluster === "" || (kind.cluster.startsWith("@") && !this.choice.clusters?.[kind.cluster]);
     if (!isHome || (follower.unknown?.problem && !follower.absent)) return;
+    expect(this.operator.engine.world.cache.lagging.has(follower), `the watch on ${kind.plural} lags`).toBe(false);
     const versionOf = (object) => object?.metadata.resourceVersion;
     if (!(follower instanceof Feed)) {
       for (const { name, object, unknown } of follower["entries"].values()) {

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseCertificates } from "../../src/controllers/certificates/pem.js";
 import { buildBundle } from "../../src/controllers/trust/bundle.js";
+import { identityHash } from "../../src/runtime/plan/mark.js";
 import { issue } from "../support/certificates.js";
 import { configMap, namespace, ours, render, secret } from "../support/manifests.js";
 
@@ -111,6 +112,13 @@ describe("targets", () => {
     expect([objects.map(({ metadata }) => metadata.namespace), reasons]).toEqual([["shop"], ["TargetIsSource"]]);
   });
 
+  it("keep a foreign Secret's value out of what explain shows", async () => {
+    const spec = { ...inline(a.cert), target: { kind: "Secret" }, adopt: false };
+    const { simulation } = await copyFrom(spec, secret("shop", "istio-ca-root-cert", { "root-cert.pem": "hunter2" }));
+    const readings = JSON.stringify(simulation.parents[0].units.map(({ computation }) => computation.readings()));
+    expect([readings.includes("certificates in a copy"), readings.includes("hunter2")]).toEqual([true, false]);
+  });
+
   it("keep the stored form of their mark", async () => {
     const { copy } = await copyFrom(inline(a.cert));
     expect(copy.metadata.annotations).toMatchInlineSnapshot(`
@@ -118,6 +126,46 @@ describe("targets", () => {
         "meshwright.dev/owner": "{"instance":"default","controller":"trust","parent":"mesh","item":"shop","deletion":"Keep","id":"b822ca431399b035","revision":"74372970","labels":["istio.io/config"],"keys":["root-cert.pem"]}",
       }
     `);
+  });
+});
+
+describe("saved state", () => {
+  it("opens in its stored form", async () => {
+    const name = "meshwright-trust-mesh-b43dd875443b9c70";
+    const id = identityHash("meshwright", `||ConfigMap|default|${name}`);
+    const mark = JSON.stringify({
+      instance: "default",
+      controller: "trust",
+      parent: "mesh",
+      item: "@state",
+      deletion: "Keep",
+      id,
+    });
+    const state = { sources: b.cert, retained: [{ pem: a.cert, since: "2020-01-01T00:00:00Z" }] };
+    const saved = configMap("default", name, { "state.json": JSON.stringify(state) });
+    Object.assign(saved.metadata, {
+      labels: { "app.kubernetes.io/managed-by": "meshwright" },
+      annotations: { "meshwright.dev/owner": mark },
+    });
+    expect((await copyFrom({ retainPrevious: "72h" }, saved)).text).toBe(sorted(a, b));
+    saved.data["state.json"] = "{";
+    expect(await copyFrom({}, saved)).toMatchObject({ objects: [], reasons: ["StateUnreadable"] });
+  });
+
+  it("bounds the bundle, and the last good one stays", () => {
+    const sized = (copies: number) => [
+      { certificates: parseCertificates(a.cert).certificates, verbatim: a.cert.repeat(copies) },
+    ];
+    const [spec, clock] = [
+      { retainPrevious: "1h", distrust: [] },
+      { now: () => 0, passed: () => false },
+    ];
+    const { state } = buildBundle(spec, sized(1200), undefined, clock);
+    expect(buildBundle(spec, sized(1201), state, clock).problems).toEqual([]);
+    expect(buildBundle(spec, sized(3000), state, clock)).toMatchObject({
+      state,
+      problems: [{ reason: "BundleTooLarge" }],
+    });
   });
 });
 

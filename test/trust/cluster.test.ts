@@ -186,6 +186,37 @@ describe("rotation", () => {
     await cluster.until("TrustBundle", "mesh", { status: { roots: [{ distributed: true }, { distributed: true }] } });
   });
 
+  it("withholds `distributed` while namespaces cannot be listed", async () => {
+    const { proxy } = await running();
+    proxy.inject(({ path }) => path.startsWith("/api/v1/namespaces?"), { answer: 403 });
+    proxy.resetConnections();
+    await cluster.untilReason("TrustBundle", "mesh", "Forbidden");
+    await cluster.apply(source(b.cert));
+    await cluster.until("TrustBundle", "mesh", { status: { roots: [{ subject: "CN=b", distributed: false }] } });
+  });
+
+  it("does not fall back to a leftover self-signed root while cacerts is being replaced", async () => {
+    const { ns, operator } = await running();
+    await cluster.apply(secret("istio-system", "istio-ca-secret", { "ca-cert.pem": b.cert }));
+    await cluster.delete("Secret", "istio-system/cacerts");
+    await cluster.untilReason("TrustBundle", "mesh", "SourceMissing");
+    await operator.settled();
+    expect(await cluster.get("ConfigMap", copyIn(ns))).toMatchObject(holding(a.cert));
+    const inputs = await Promise.all(
+      ["ConfigMap", "Secret", "Namespace", "TrustBundle"].map((kind) => cluster.list(kind)),
+    );
+    expect((await render(inputs, { now: Date.now() + 61_000 })).objects[0]).toMatchObject(holding(b.cert));
+  });
+
+  it("does not hand a deleted bundle's roots to a namesake with other sources", async () => {
+    const { ns, operator } = await running();
+    await cluster.delete("TrustBundle", "mesh");
+    await cluster.apply(bundle({ sources: [{ inline: "typo" }], target: { name: "partner" } }));
+    await cluster.untilReason("TrustBundle", "mesh", "SourceUnparsable");
+    await operator.settled();
+    expect((await cluster.list("ConfigMap", ns)).map(({ metadata }) => metadata.name)).toEqual(["istio-ca-root-cert"]);
+  });
+
   it("changes no copy while its state cannot be saved", async () => {
     const { operator, proxy } = await running();
     proxy.inject(({ isWrite, path }) => isWrite && path.includes("meshwright-trust"), { answer: 403 });
