@@ -31,7 +31,8 @@ export async function render(
     identity: { operator: operator.name, instance: "default" },
     controllers: [...operator.controllers],
   };
-  const preview = await previewTexts([asFile(manifests)], selection, { now: options.now?.getTime(), missing: "error" });
+  const flags = { now: options.now?.getTime(), missing: "error" } as const;
+  const preview = await previewTexts(productOf(operator), [asFile(manifests)], selection, flags);
   return { objects: preview.simulation.objects, problems: problemsIn(preview) };
 }
 

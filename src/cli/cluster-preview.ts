@@ -13,7 +13,7 @@ import { predictUserApply } from "../runtime/simulate/predict-apply.js";
 import { simulate } from "../runtime/simulate/simulate.js";
 import { connectionsOf, givenOnCommandLine, selectionOf } from "./options.js";
 import type { Preview, PreviewFlags } from "./preview.js";
-import { crdsOf, kindsOf, type Product } from "./product.js";
+import { crdsOf, kindsOf, knownKinds, type Product } from "./product.js";
 import { count, withProgress } from "./terminal.js";
 
 export interface ClusterPreview extends Preview {
@@ -58,7 +58,11 @@ export async function previewCluster(command: Command, product: Product, flags: 
     const { identity, groups, controllers } = selectionOf(command, product, installation?.settings);
     const kinds = kindsOf(controllers);
     const contextNamespace = flags.namespace ?? home.namespace ?? "default";
-    const manifests = loadManifests(files, { kinds, served, defaultNamespace: contextNamespace });
+    const manifests = loadManifests(files, {
+      kinds: knownKinds(product, controllers),
+      served,
+      defaultNamespace: contextNamespace,
+    });
     const matters = (object: AnyObject): boolean =>
       controllers.some(({ readsAnyKind }) => readsAnyKind) ||
       kinds.some(({ group, kind }) => kind === object.kind && group === groupOf(object.apiVersion));

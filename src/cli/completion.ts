@@ -1,13 +1,13 @@
 import { Argument, type Command, type Option } from "commander";
 import { withExamples } from "./options.js";
-import { controllersOf, kindsOf, type Product } from "./product.js";
+import { knownKinds, type Product } from "./product.js";
 import { print } from "./terminal.js";
 
 const flagsOf = ({ short, long }: Option): string[] => [short, long].filter((flag) => flag !== undefined);
 
 /** What a command takes beside its flags. */
 function wordsOf(command: Command, product: Product): string[] {
-  if (command.name() === "explain") return kindsOf(controllersOf(product.groups)).map(({ kind }) => kind.toLowerCase());
+  if (command.name() === "explain") return knownKinds(product).map(({ kind }) => kind.toLowerCase());
   return command.registeredArguments.flatMap(({ argChoices = [] }) => argChoices);
 }
 

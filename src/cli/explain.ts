@@ -8,7 +8,7 @@ import { previewCluster } from "./cluster-preview.js";
 import { Explanation, type Branch } from "./explanation.js";
 import { addClusterOptions, addControllerOptions, filesOption, outputOption, withExamples } from "./options.js";
 import { addPreviewOptions, previewFiles, type PreviewFlags } from "./preview.js";
-import { controllersOf, kindsOf, type Product } from "./product.js";
+import { knownKinds, type Product } from "./product.js";
 import { oneLine, paint, print, printError, problemLine } from "./terminal.js";
 
 const namesOf = ({ kind, plural, shortNames }: DiscoveredResource): string[] => [
@@ -82,7 +82,7 @@ export function addExplain(program: Command, product: Product): void {
       throw new UserError("Name the object as KIND/NAME, and its namespace with -n.");
     const live = flags.filename ? undefined : await previewCluster(command, product, flags);
     const { simulation, manifests } = live ?? (await previewFiles(command, product, flags));
-    const ours = kindsOf(controllersOf(product.groups)).map((kind) => ({ ...kind, shortNames: kind.shortNames ?? [] }));
+    const ours = knownKinds(product).map((kind) => ({ ...kind, shortNames: kind.shortNames ?? [] }));
     const resource = resolveType(type, [...ours, ...manifests.resources]);
     const at = {
       name,

@@ -5,7 +5,7 @@ import { describeRef, refTo } from "../runtime/api/problem.js";
 import { problemsOf } from "../runtime/report/report.js";
 import { simulate, type Simulation } from "../runtime/simulate/simulate.js";
 import { parseName, selectionOf, type Selection } from "./options.js";
-import { kindsOf, type Product } from "./product.js";
+import { knownKinds, type Product } from "./product.js";
 
 export interface PreviewFlags {
   filename?: string[];
@@ -41,12 +41,13 @@ export const missingOption = (byDefault: "assume" | "error"): Option =>
 
 /** Derives from texts alone. */
 export async function previewTexts(
+  product: Product,
   files: readonly InputFile[],
   { identity, controllers }: Pick<Selection, "identity" | "controllers">,
   flags: PreviewFlags,
 ): Promise<Preview> {
   const manifests = loadManifests(files, {
-    kinds: kindsOf(controllers),
+    kinds: knownKinds(product, controllers),
     defaultNamespace: flags.namespace ?? "default",
   });
   const simulation = await simulate({
@@ -64,7 +65,7 @@ export async function previewTexts(
 
 export async function previewFiles(command: Command, product: Product, flags: PreviewFlags): Promise<Preview> {
   const selection = selectionOf(command, product);
-  return previewTexts(await readInputs(flags.filename ?? []), selection, flags);
+  return previewTexts(product, await readInputs(flags.filename ?? []), selection, flags);
 }
 
 /** Every problem of a preview, placed at its object's file and line, or else at its parent's. */

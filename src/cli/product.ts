@@ -61,6 +61,10 @@ export function kindsOf(controllers: readonly Controller[]): Kind[] {
   return [...kinds.values()];
 }
 
+/** What manifests may hold. A kind whose controller is off is still no misspelling. */
+export const knownKinds = ({ groups }: Product, running: readonly Controller[] = []): Kind[] =>
+  kindsOf([...running, ...controllersOf(groups)]);
+
 export function crdsOf(groups: readonly ControllerGroup[]): AnyObject[] {
   const own = kindsOf(controllersOf(groups)).flatMap((kind) => (kind.schema ? crdOf(kind) : []));
   const all = [...own, ...groups.flatMap((group) => group.borrowedCrds?.() ?? [])];

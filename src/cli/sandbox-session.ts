@@ -14,7 +14,7 @@ import { findBinaries } from "../sandbox/binaries.js";
 import { ControlPlane, kubeconfigText } from "../sandbox/control-plane.js";
 import { Installer } from "../sandbox/install.js";
 import { selectionOf } from "./options.js";
-import { kindsOf, type Product } from "./product.js";
+import { knownKinds, type Product } from "./product.js";
 import { readCrds, sandboxCrds } from "./sandbox-setup.js";
 import { count, interruption, print, printError, problemLine, table } from "./terminal.js";
 
@@ -67,7 +67,7 @@ export async function runSandbox(command: Command, product: Product, flags: Sand
   const fleet = flags.clusters ? product.groups.find((group) => group.fleet)?.fleet : undefined;
   const { identity, groups, controllers, settings } = selectionOf(command, product, fleet?.flags);
   const files = await readInputs(flags.filename ?? []);
-  const manifests = loadManifests(files, { kinds: kindsOf(controllers), defaultNamespace: "default" });
+  const manifests = loadManifests(files, { kinds: knownKinds(product, controllers), defaultNamespace: "default" });
   const crds = sandboxCrds(groups, controllers, flags.crds ? await readCrds(flags.crds) : []);
   for (const problem of manifests.problems) printError(problemLine(problem));
   if (manifests.problems.some(({ severity }) => severity === "Error")) return void (process.exitCode = 1);

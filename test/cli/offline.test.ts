@@ -53,6 +53,12 @@ describe("render", () => {
     expect((await render(json(selective, mention))).stderr).toContain("Namespace default is only mentioned");
   });
 
+  it("passes over our kinds whose controllers are off", async () => {
+    const input = json(bundle(), namespace("a"), ours("InferenceMTLS", "models"));
+    const { code, stderr, stdout } = await render(input, "--controllers", "trust");
+    expect([code, stderr, objectsIn(stdout).length]).toEqual([0, "", 1]);
+  });
+
   it("follows --now", async () => {
     expect((await render(json(bundle(), namespace("a")), "--now", "2099-01-01T00:00:00Z")).stderr).toContain(
       "RootExpired",

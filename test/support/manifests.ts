@@ -38,7 +38,7 @@ export async function render(input: Input, options: Choice & { now?: number; ass
   const now = options.now ?? Date.now();
   const identity = { operator: "meshwright", instance: options.instance ?? "default" };
   const flags = { now, fetch: options.fetch, missing: options.assume ? "assume" : "error" } as const;
-  const { simulation, manifests } = await previewTexts([file], { identity, controllers }, flags);
+  const { simulation, manifests } = await previewTexts(meshwright, [file], { identity, controllers }, flags);
   const problems = problemsIn({ simulation, manifests });
   return {
     simulation,
