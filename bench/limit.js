@@ -1,10 +1,11 @@
 // The API server's own limit: the least that a program can do to send TrustBundle's writes and read its own watch.
-// Arguments: a JSON file with the server, its CA, a token and the copy to write. A line on standard input is a new bundle.
+// Arguments: a JSON file with the server, its CA, a token, the copy to write and how many writes to have in flight.
+// A line on standard input is a new bundle.
 import { readFileSync } from "node:fs";
 import http2 from "node:http2";
 import { createInterface } from "node:readline";
 
-const { server, ca, token, copy, excluded } = JSON.parse(readFileSync(process.argv[2], "utf8"));
+const { server, ca, token, copy, excluded, inFlight } = JSON.parse(readFileSync(process.argv[2], "utf8"));
 const session = http2.connect(server, { ca, settings: { initialWindowSize: 4 << 20 } });
 session.once("connect", () => session.setLocalWindowSize(16 << 20));
 const open = (path, method = "GET") =>
@@ -42,7 +43,7 @@ async function writeAll(data) {
       stored.set(namespace, { uid, resourceVersion });
     }
   };
-  await Promise.all(Array.from({ length: 16 }, work));
+  await Promise.all(Array.from({ length: inFlight }, work));
 }
 
 await writeAll(copy.data);

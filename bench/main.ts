@@ -20,15 +20,14 @@ async function interleave<T>(variants: readonly T[], run: (variant: T) => Promis
   for (let round = 0; round < rounds; round++) for (const variant of variants) await run(variant);
 }
 
-function compare(work: string, unit: string, ours: string, [label, theirs]: [string, string], atMost: number) {
+function compare(work: string, unit: string, ours: string, [label, theirs]: [string, string], atMost?: number) {
   const ratio = samples.median(ours) / samples.median(theirs);
   rows.push([
     work,
     samples.text(ours, unit),
     `${label}: ${samples.text(theirs, unit)}`,
     ratio.toFixed(2),
-    `≤ ${atMost}`,
-    ratio <= atMost ? "yes" : "**no**",
+    ...(atMost ? [`≤ ${atMost}`, ratio <= atMost ? "yes" : "**no**"] : ["", ""]),
   ]);
 }
 
@@ -45,10 +44,14 @@ const scaling = (work: string, workload: (size: number) => object, size: number)
 
 const scenarios: Record<string, () => Promise<void>> = {
   async trust() {
-    await interleave(["meshwright", "peer", "limit"] as const, (contestant) => trustRun(samples, contestant));
+    await interleave(["meshwright", "peer", "limit", "wide limit"] as const, (contestant) =>
+      trustRun(samples, contestant),
+    );
     compare("2,000 namespaces, start to last copy", "s", "start meshwright", ["limit", "start limit"], 1.25);
+    compare("The same", "s", "start meshwright", ["limit, 64 at a time", "start wide limit"]);
     compare("The same", "s", "start meshwright", ["peer, one worker", "start peer"], 1);
     compare("Root rotation over them", "s", "rotation meshwright", ["limit", "rotation limit"], 1.25);
+    compare("The same", "s", "rotation meshwright", ["limit, 64 at a time", "rotation wide limit"]);
     expect("Objects written for it", "", "rotation writes", "2,003 copies and the state", (writes) => writes === 2004);
     expect("Copies that a new namespace overtakes in it", "", "overtaken", "most", (copies) => copies > 1000);
     compare("Deleted copy to restored, median of 200", "ms", "repair meshwright", ["peer", "repair peer"], 1.25);

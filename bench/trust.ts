@@ -7,7 +7,9 @@ import { configMap, namespace, ours, render, secret } from "../test/support/mani
 import { Arena } from "./arena.js";
 import { median, timed, until, type Samples } from "./measure.js";
 
-export type Contestant = "meshwright" | "peer" | "peer at its default rate" | "limit";
+export type Contestant = "meshwright" | "peer" | "peer at its default rate" | "limit" | "wide limit";
+
+const isLimit = (contestant: Contestant) => contestant.endsWith("limit");
 
 const [first, second] = await Promise.all([issue("first"), issue("second")]);
 const EXCLUDED = ["kube-public", "kube-node-lease"];
@@ -20,7 +22,7 @@ async function launch(arena: Arena, contestant: Contestant) {
   const { plane } = arena;
   const file = plane.workspace.file("contestant");
   if (contestant === "meshwright") return () => arena.startOperator();
-  if (contestant === "limit") {
+  if (isLimit(contestant)) {
     const { server, cluster, user } = plane.connection;
     const [copy] = (await render(inputs, { controllers: "trust" })).objects;
     writeFileSync(
@@ -31,6 +33,7 @@ async function launch(arena: Arena, contestant: Contestant) {
         token: user.token,
         copy,
         excluded: EXCLUDED,
+        inFlight: contestant === "limit" ? 16 : 64,
       }),
     );
     return () => arena.start(process.execPath, ["bench/limit.js", file]);
@@ -74,7 +77,7 @@ export const trustRun = (samples: Samples, contestant: Contestant) =>
     samples.add(`memory ${contestant}`, program.peakMiB);
     if (contestant === "peer at its default rate") return;
 
-    if (contestant !== "limit") {
+    if (!isLimit(contestant)) {
       const repairs = [];
       for (const namespace of names.slice(0, 200)) {
         seen.clear();
@@ -92,12 +95,12 @@ export const trustRun = (samples: Samples, contestant: Contestant) =>
     const before = contestant === "meshwright" ? await writes() : 0;
     const rotate = async (cert: string) => {
       seen.clear();
-      if (contestant === "limit") program.child.stdin.write(`${JSON.stringify({ "root-cert.pem": cert })}\n`);
+      if (isLimit(contestant)) program.child.stdin.write(`${JSON.stringify({ "root-cert.pem": cert })}\n`);
       else await arena.installer.apply([source(cert)]);
     };
     const rotation = () => rotate(second.cert).then(() => until(() => seen.size >= names.length, "the rotation"));
     samples.add(`rotation ${contestant}`, await timed(rotation));
-    if (contestant === "limit") return;
+    if (isLimit(contestant)) return;
     await program.untilQuiet();
     samples.add("rotation writes", (await writes()) - before);
 

@@ -15,14 +15,17 @@ class Fifo {
   }
 }
 
-const BACKLOG_WORKERS = 16;
+const BACKLOG_WORKERS = 64;
+/** A backlog goes out in waves: requests that travel together cost both ends less than those that trickle. */
+const NEXT_WAVE_AT = BACKLOG_WORKERS / 2;
 /** A few more than the backlog may take, so that a live change never waits for a slow write. */
-export const WORKERS = 20;
+export const WORKERS = BACKLOG_WORKERS + 4;
 
 /** The queue of one cluster. A target is in it at most once, and live changes go first. */
 export class Lanes {
   active = 0;
   depth = 0;
+  private inWave = false;
   private readonly lanes = { live: new Fifo(), backlog: new Fifo() };
 
   /** Returns whether the target was not queued before. */
@@ -36,11 +39,12 @@ export class Lanes {
   }
 
   take(): Target | undefined {
-    return this.takeFrom("live", WORKERS) ?? this.takeFrom("backlog", BACKLOG_WORKERS);
+    if (this.active >= WORKERS) return undefined;
+    this.inWave = this.active <= NEXT_WAVE_AT || (this.inWave && this.active < BACKLOG_WORKERS);
+    return this.takeFrom("live") ?? (this.inWave ? this.takeFrom("backlog") : undefined);
   }
 
-  private takeFrom(lane: "live" | "backlog", workers: number): Target | undefined {
-    if (this.active >= workers) return undefined;
+  private takeFrom(lane: "live" | "backlog"): Target | undefined {
     for (let target; (target = this.lanes[lane].shift());) {
       // A promoted target leaves its old place behind.
       if (target.lane !== lane) continue;
