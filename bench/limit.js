@@ -38,7 +38,7 @@ async function writeAll(data) {
   const work = async () => {
     for (let namespace; (namespace = waiting.pop());) {
       const metadata = { ...copy.metadata, namespace, resourceVersion: "1", ...stored.get(namespace) };
-      const path = `/api/v1/namespaces/${namespace}/configmaps/${metadata.name}?fieldManager=meshwright&force=true`;
+      const path = `/api/v1/namespaces/${namespace}/configmaps/${metadata.name}?fieldManager=meshwright&force=true&fieldValidation=Ignore`;
       const { uid, resourceVersion } = (await call(path, { ...copy, metadata, data })).metadata;
       stored.set(namespace, { uid, resourceVersion });
     }

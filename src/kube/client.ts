@@ -1,7 +1,7 @@
-import type { Readable } from "node:stream";
 import { backoffMs, pause } from "./backoff.js";
 import { Credentials } from "./credentials.js";
 import { ApiError, ConnectionError, hasCode, messageOf } from "./errors.js";
+import { escapeForYaml, parseJson, readJson, readText } from "./json.js";
 import type { Connection } from "./kubeconfig.js";
 import { apiVersionOf, type AnyObject, type ApiResource, type ObjectName } from "./objects.js";
 import { selectorText, type LabelSelector } from "./selectors.js";
@@ -60,31 +60,6 @@ export function pathOf(resource: ApiResource, { namespace, name }: Partial<Objec
   return `${root}${scope}/${resource.plural}${name === undefined ? "" : `/${segment(name)}`}`;
 }
 
-function readAll(body: Readable): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    body.on("data", (chunk: Buffer) => chunks.push(chunk));
-    body.on("error", (error) => reject(new ConnectionError(error.message)));
-    body.on("end", () => resolve(Buffer.concat(chunks).toString()));
-    body.on("close", () => body.readableEnded || reject(new ConnectionError("the reply was cut short")));
-  });
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    // The parser's message quotes the text, which may be a Secret.
-    return undefined;
-  }
-}
-
-export async function readJson<T>(response: HttpResponse): Promise<T> {
-  const value = parseJson(await readAll(response.body));
-  if (value === undefined) throw new ConnectionError("the reply was cut short, or is not JSON");
-  return value as T;
-}
-
 /** The Kubernetes API, as plain JSON. Reads are retried briefly; a write is resent only if it surely had no effect. */
 export class Client {
   readonly userAgent: string;
@@ -118,7 +93,7 @@ export class Client {
         "user-agent": this.userAgent,
         ...options.headers,
       },
-      body: options.body === undefined ? undefined : JSON.stringify(options.body),
+      body: options.body === undefined ? undefined : escapeForYaml(JSON.stringify(options.body)),
       timeoutMs: options.timeoutMs ?? 65_000,
       signal: options.signal,
       guard: options.guard,
@@ -129,7 +104,7 @@ export class Client {
         const response = await this.transport.send(request, identity);
         this.options.onResponse?.(method, String(response.status), this.host);
         if (response.status < 300 || response.status === 304) return response;
-        const status = parseJson(await readAll(response.body));
+        const status = parseJson(await readText(response.body));
         throw ApiError.fromStatus(response.status, status, response.headers["retry-after"]);
       } catch (error) {
         if (options.signal?.aborted) throw error;
@@ -143,7 +118,7 @@ export class Client {
   }
 
   async call<T = AnyObject>(method: string, path: string, options?: CallOptions): Promise<T> {
-    return readJson<T>(await this.open(method, path, options));
+    return readJson<T>((await this.open(method, path, options)).body);
   }
 
   async get(
@@ -246,7 +221,8 @@ export class Client {
       ...options,
       body: object,
       headers: contentType("apply-patch+yaml"),
-      query: { fieldManager: this.userAgent, force: "true", ...options.query },
+      // An apply refuses unknown fields anyway. Validation would parse the body again, for repeated keys that it cannot have.
+      query: { fieldManager: this.userAgent, force: "true", fieldValidation: "Ignore", ...options.query },
     });
   }
 

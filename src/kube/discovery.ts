@@ -1,5 +1,6 @@
-import { readJson, type Client } from "./client.js";
+import type { Client } from "./client.js";
 import { messageOf } from "./errors.js";
+import { readJson } from "./json.js";
 import { compareText, qualifiedPlural, type DiscoveredResource, type Discovery } from "./objects.js";
 
 interface AggregatedResource {
@@ -80,7 +81,7 @@ export class Discoverer {
       response.body.resume();
       return false;
     }
-    this.roots.set(path, { root: await readJson<Root>(response), etag: response.headers.etag });
+    this.roots.set(path, { root: await readJson<Root>(response.body), etag: response.headers.etag });
     this.last = undefined;
     return true;
   }

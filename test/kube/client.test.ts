@@ -8,10 +8,11 @@ import path from "node:path";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { Client } from "../../src/kube/client.js";
 import { listWatch } from "../../src/kube/list-watch.js";
+import { toYaml } from "../../src/manifests/print.js";
 import { ConfigMap, Namespace } from "../../src/runtime/index.js";
 import { issue } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
-import { folderWith } from "../support/command.js";
+import { folderWith, start } from "../support/command.js";
 import { configMap } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 
@@ -42,6 +43,32 @@ function spliceToServer(socket) {
   for (const end of [socket, upstream]) end.on("error", () => {});
   socket.pipe(upstream).pipe(socket);
 }
+
+describe("an apply", () => {
+  // Each of these is a line break, or is forbidden, in the YAML that the server and kubectl read.
+  const data = Object.fromEntries(
+    [0x1b, 0x7f, 0x85, 0x9b, 0x2028, 0x2029, 0xfeff, 0xffff, 0x1f600].map((code) => [
+      `key-${code}`,
+      `a ${String.fromCodePoint(code)} b\nc`,
+    ]),
+  );
+
+  it("stores any text unchanged", async () => {
+    expect((await connect().apply(ConfigMap, configMap("default", "odd", data))).data).toEqual(data);
+  });
+
+  it("of printed YAML by kubectl does too", async () => {
+    const args = ["--kubeconfig", cluster.plane.kubeconfig, "--cache-dir", folderWith(), "create", "-f", "-"];
+    const input = toYaml(configMap("default", "printed", data));
+    expect(await start(cluster.plane.binaries.kubectl, args, { input }).ended).toMatchObject({ code: 0, stderr: "" });
+    expect((await cluster.get("ConfigMap", "default/printed")).data).toEqual(data);
+  });
+
+  it("refuses an unknown field", async () => {
+    const misspelt = { ...configMap("default", "misspelt", {}), dta: {} };
+    await expect(connect().apply(ConfigMap, misspelt)).rejects.toThrow("dta");
+  });
+});
 
 describe("credentials", () => {
   it("can be a client certificate", async () => {
