@@ -18,7 +18,7 @@ const namesOf = ({ kind, plural, shortNames }: DiscoveredResource): string[] => 
 ];
 
 /** Takes what kubectl takes: a kind, plural or short name, with or without its group. The first match wins. */
-export function resolveType(given: string, resources: readonly DiscoveredResource[]): DiscoveredResource {
+function resolveType(given: string, resources: readonly DiscoveredResource[]): DiscoveredResource {
   const [name = "", ...rest] = given.toLowerCase().split(".");
   const qualifier = rest.join(".");
   const inGroup = ({ group, version }: DiscoveredResource): boolean =>

@@ -39,7 +39,7 @@ export function matchesSelector(selector: LabelSelector, labels: Labels = {}): b
 const SEGMENT = /^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$/;
 const PREFIX = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
 
-export const isLabelValue = (value: string): boolean => value === "" || SEGMENT.test(value);
+const isLabelValue = (value: string): boolean => value === "" || SEGMENT.test(value);
 
 export function isLabelKey(key: string): boolean {
   const slash = key.indexOf("/");

@@ -16,10 +16,10 @@ export interface RawDocument {
   repeatedKeys: () => { key: string; line: number }[];
 }
 
-export const MAX_DEPTH = 100;
-export const MAX_ALIASES = 10_000;
+const MAX_DEPTH = 100;
+const MAX_ALIASES = 10_000;
 /** What aliases may add to a document, in values. */
-export const MAX_EXPANSION = 1_000_000;
+const MAX_EXPANSION = 1_000_000;
 
 /** kubectl reads YAML 1.1, where `yes` is true, but leaves dates and `1:30` as text. */
 const kubectlTags = (tags: Tags): Tags =>

@@ -12,13 +12,13 @@ export interface InputFile {
 }
 
 export const MAX_FILE_BYTES = 64 << 20;
-export const MAX_TOTAL_BYTES = 256 << 20;
+const MAX_TOTAL_BYTES = 256 << 20;
 
 const tooLarge = (name: string, limit: number): UserError =>
   new UserError(`${name} is larger than the limit of ${limit >> 20} MiB. Split it, or name fewer files.`);
 
 /** UTF-8, or the UTF-16 that PowerShell writes, with or without a byte-order mark. */
-export function decode(bytes: Uint8Array): string {
+function decode(bytes: Uint8Array): string {
   const [first, second] = bytes;
   const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
   const littleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);

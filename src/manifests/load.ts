@@ -1,6 +1,5 @@
 import { closest, distance } from "fastest-levenshtein";
-import type { DiscoveredResource } from "../kube/objects.js";
-import { apiVersionOf, groupOf, isRecord, nameKey } from "../kube/objects.js";
+import { apiVersionOf, groupOf, isRecord, nameKey, type DiscoveredResource } from "../kube/objects.js";
 import type { AnyObject, ApiResource, Labels } from "../kube/objects.js";
 import type { Kind } from "../runtime/api/kind.js";
 import { refTo, type Problem, type Ref } from "../runtime/api/problem.js";

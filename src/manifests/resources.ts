@@ -1,5 +1,4 @@
-import type { DiscoveredResource } from "../kube/objects.js";
-import { groupOf, isRecord, type ApiResource } from "../kube/objects.js";
+import { groupOf, isRecord, type ApiResource, type DiscoveredResource } from "../kube/objects.js";
 
 const CLUSTER_SCOPED = new Set(
   (

@@ -14,7 +14,7 @@ export interface Fault {
   remedy: string;
 }
 
-export const pathText = (path: FieldPath): string =>
+const pathText = (path: FieldPath): string =>
   path.map((step, index) => (typeof step === "number" ? `[${step}]` : index === 0 ? step : `.${step}`)).join("");
 
 const anything = (names: string): Record<string, OpenApiSchema> =>

@@ -1,6 +1,5 @@
-import type { Discovery } from "../kube/objects.js";
+import type { AnyObject, ApiResource, Discovery, ObjectName } from "../kube/objects.js";
 import type { Sink, Subscription } from "../kube/list-watch.js";
-import type { AnyObject, ApiResource, ObjectName } from "../kube/objects.js";
 
 /** One request that changes one object. `live` is the version at which ownership was judged. */
 export type Write =

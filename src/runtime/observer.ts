@@ -1,7 +1,7 @@
 import type { AnyObject } from "../kube/objects.js";
 import type { Kind } from "./api/kind.js";
 import type { Problem } from "./api/problem.js";
-import type { Step } from "./plan/decide.js";
+import type { Step } from "./plan/verdict.js";
 import type { Target } from "./plan/target.js";
 
 /** What the engine tells logs, metrics and `diff`. */

@@ -7,8 +7,7 @@ import type { TestCluster } from "../support/cluster.js";
 import { outputsIn } from "../support/examples.js";
 import type { Fault, FaultProxy } from "../support/fault-proxy.js";
 import { chosenControllers } from "../support/manifests.js";
-import type { TestOperator } from "../support/operator.js";
-import { eventually } from "../support/operator.js";
+import { eventually, type TestOperator } from "../support/operator.js";
 import { Referee } from "./referee.js";
 import { DIALS, START } from "./world.js";
 

@@ -21,14 +21,14 @@ export const Guard = defineKind({
   significantMetadata: ["dry-run"],
 });
 export const Route = defineKind({ ...group, kind: "Route", plural: "routes", ownership: "whole" });
-export const Deployment = defineKind({
+const Deployment = defineKind({
   group: "apps",
   version: "v1",
   kind: "Deployment",
   plural: "deployments",
   namespaced: true,
 });
-export const Signal = defineKind({ ...group, kind: "Signal", plural: "signals", fields: ["spec.on"] });
+const Signal = defineKind({ ...group, kind: "Signal", plural: "signals", fields: ["spec.on"] });
 
 export const App = defineResource({
   ...group,

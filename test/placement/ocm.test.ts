@@ -2,8 +2,7 @@ import { describe, expect, it } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import { configMap, namespace, secret } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
-import { conditionIn, customTransform, deployment, managedCluster, policy } from "../support/placement.js";
-import { templated } from "../support/placement.js";
+import { conditionIn, customTransform, deployment, managedCluster, policy, templated } from "../support/placement.js";
 
 const cluster = useCluster({ controllers: "placement", instance: "hub", flags: { delivery: "ocm" } });
 

@@ -10,7 +10,7 @@ export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const BIN = path.join(ROOT, "dist/cli/main.js");
 
 /** No test may reach the cluster that the developer's own environment names. */
-export const ISOLATED_ENV = { ...process.env, KUBECONFIG: "/nonexistent", KUBERNETES_SERVICE_HOST: "", NO_COLOR: "" };
+const ISOLATED_ENV = { ...process.env, KUBECONFIG: "/nonexistent", KUBERNETES_SERVICE_HOST: "", NO_COLOR: "" };
 
 export interface RunOptions {
   input?: string | Buffer;

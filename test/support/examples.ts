@@ -17,8 +17,8 @@ export const examples = () =>
     secret("istio-ingress", "wildcard", { "tls.crt": wildcard.cert, "tls.key": wildcard.key }),
   ]);
 
-export const PARENT_KINDS = ["TrustBundle", "InferenceMTLS", "Exposure", "WebhookIngress", "BindingPolicy"];
-export const OUTPUT_KINDS = [
+const PARENT_KINDS = ["TrustBundle", "InferenceMTLS", "Exposure", "WebhookIngress", "BindingPolicy"];
+const OUTPUT_KINDS = [
   "ConfigMap",
   "Secret",
   "PeerAuthentication",

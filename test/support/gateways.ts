@@ -8,7 +8,7 @@ import { Mesh } from "./istio/index.js";
 import { ours, render, secret, type Input } from "./manifests.js";
 
 export const POD = { namespace: "edge", labels: { istio: "edge" } };
-export const MESH_KINDS = ["Gateway", "VirtualService", "DestinationRule", "AuthorizationPolicy", "Secret"];
+const MESH_KINDS = ["Gateway", "VirtualService", "DestinationRule", "AuthorizationPolicy", "Secret"];
 
 /** The profile `edge`, for `POD`, open to all. */
 export const profile = (spec: object = {}, allow: object = {}, name = "edge") =>

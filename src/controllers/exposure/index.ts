@@ -1,8 +1,9 @@
 import { ConfigMap, defineController, describeRef, nameKey, Namespace, refTo, Secret } from "../../runtime/index.js";
 import type { Controller, ControllerGroup, Problem, Reader, Result } from "../../runtime/index.js";
+import { EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { GatewayProfile } from "../gateway/api.js";
 import { Backend, exportWarning, tcpPortsOf } from "../gateway/backend.js";
-import { certificateFacts, EXPIRY_GAUGE } from "../gateway/certificate.js";
+import { certificateFacts } from "../gateway/certificate.js";
 import { blocks, EXPOSURE } from "../gateway/hosts.js";
 import { profileController } from "../gateway/profile.js";
 import { olderClaim } from "../gateway/queue.js";

@@ -73,7 +73,7 @@ function destinationRule(plan: Plan, host: string): Output {
 export function objectsFor(plan: Plan): { objects: Output[]; route: Output } {
   const { exposure, profile, hosts, revokes, credentials: { certificateCopy, caCopy } = {} } = plan;
   const { port, selector } = profile.spec;
-  const { adopt } = exposure.spec;
+  const takeover = { adopt: exposure.spec.adopt, howToAdopt: "set spec.adopt" };
   const backend = backendOf(exposure);
   const host = serviceHost(backend, plan.clusterDomain);
   const rule = destinationRule(plan, host);
@@ -93,7 +93,7 @@ export function objectsFor(plan: Plan): { objects: Output[]; route: Output } {
     Gateway,
     { metadata, spec: { selector, servers: [server] } },
     // A Gateway that changed mode before its route could follow would cut the service.
-    { adopt, revokes, exclusive, needs: certificateCopy && [certificateCopy], after: [rule] },
+    { ...takeover, revokes, exclusive, needs: certificateCopy && [certificateCopy], after: [rule] },
   );
 
   const destinations = [{ destination: { host, subset: rule.object.metadata.name, port: { number: backend.port } } }];
@@ -105,7 +105,7 @@ export function objectsFor(plan: Plan): { objects: Output[]; route: Output } {
   const route = output(
     VirtualService,
     { metadata, spec: { hosts, gateways, exportTo: [profile.spec.namespace], ...routes } },
-    { adopt, revokes, needs: [gateway, rule] },
+    { ...takeover, revokes, needs: [gateway, rule] },
   );
   return { objects: [caCopy, certificateCopy, rule, gateway, route].filter((object) => object !== undefined), route };
 }

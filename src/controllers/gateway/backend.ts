@@ -1,5 +1,4 @@
-import { defineKind, describeRef, refTo, Service } from "../../runtime/index.js";
-import type { ObjectName, Problem } from "../../runtime/index.js";
+import { defineKind, describeRef, refTo, Service, type ObjectName, type Problem } from "../../runtime/index.js";
 import { fieldsIn, type Fields } from "./unchecked.js";
 
 /** A Service, with only what routing needs. */

@@ -1,6 +1,7 @@
 import { defineMemo, describeRef, generatedName, isValidSelector, nameKey, output } from "../../runtime/index.js";
 import { refTo, Secret, secretValue, textAt, timestamp } from "../../runtime/index.js";
 import type { Attempt, LabelSelector, ObjectName, Output, Problem, Reader, Ref } from "../../runtime/index.js";
+import { expiringAt } from "../certificates/expiry.js";
 import { covers, parseKeyPair, type Leaf } from "../certificates/key-pair.js";
 import type { GatewayProfile } from "./api.js";
 
@@ -12,10 +13,6 @@ export interface ServerCertificate {
   /** Undefined where the Secret is only assumed. */
   leaf?: Leaf;
 }
-
-export const EXPIRY_GAUGE = {
-  certificate_expiry_timestamp_seconds: { help: "When the first certificate in use expires.", as: "timestamp" },
-} as const;
 
 const unusable = (reason: string, object: Ref | undefined, message: string, remedy: string): Problem => ({
   severity: "Error",
@@ -137,6 +134,6 @@ export function certificateFacts(certificate: ServerCertificate | undefined): Ce
   return {
     status: { certificate: { secret, notAfter } },
     notes: [`certificate ${secret} expires ${notAfter}`],
-    times: { certificate_expiry_timestamp_seconds: certificate.leaf.notAfter },
+    times: expiringAt(certificate.leaf.notAfter),
   };
 }

@@ -1,7 +1,7 @@
-import { defineController, refTo, type Attempt, type Problem, type Reader } from "../../runtime/index.js";
-import { Secret } from "../../runtime/index.js";
+import { defineController, refTo, Secret, type Attempt, type Problem, type Reader } from "../../runtime/index.js";
+import { EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { GatewayProfile } from "./api.js";
-import { certificateFacts, checkCertificate, EXPIRY_GAUGE, profileCertificate } from "./certificate.js";
+import { certificateFacts, checkCertificate, profileCertificate } from "./certificate.js";
 import { describeSelector, wildcardsOver } from "./servers.js";
 
 export function profileNamed(name: string, read: Reader): Attempt<GatewayProfile> {

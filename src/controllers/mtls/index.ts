@@ -30,7 +30,10 @@ function peerAuthentication(parent: InferenceMTLS, namespace: string, component:
       spec: { selector, mtls: { mode }, portLevelMtls: plaintextPorts.length > 0 ? ports : undefined },
     },
     // Narrowing someone's namespace-wide policy would unprotect all their other pods.
-    { adopt: (existing) => adopt && equal(existing.spec?.selector, selector) },
+    {
+      adopt: (existing) => adopt && equal(existing.spec?.selector, selector),
+      howToAdopt: adopt ? "choose another spec.policyName, since its selector differs" : "set spec.adopt",
+    },
   );
 }
 
@@ -78,6 +81,7 @@ function controller(rootNamespace: string): Controller {
     each: Namespace,
     reads: [InferenceService, ConfigMap, PeerAuthentication],
     writes: [PeerAuthentication],
+    counts: ["services", "skippedByMode", "unknownMode"],
     prepare: ({ parent }) => ({ shared: null, problems: servingPortOpen(parent.spec.plaintextPorts) }),
 
     derive({ parent, item: { metadata }, read }): Result {
@@ -105,11 +109,6 @@ function controller(rootNamespace: string): Controller {
       const result = protect(parent, name, census, read);
       return { ...result, keep, counts, problems: [...unknown, ...(result.problems ?? [])] };
     },
-
-    status: ({ status }) => ({
-      ...status,
-      counts: { services: 0, skippedByMode: 0, unknownMode: 0, ...status.counts },
-    }),
   });
 }
 

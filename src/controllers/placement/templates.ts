@@ -17,7 +17,7 @@ interface Fault {
 }
 
 /** Expands string values, once: what a property holds is never read as a template. */
-export function expand(
+function expand(
   manifest: AnyObject,
   propertyOf: (name: string) => string | undefined,
 ): { expanded: AnyObject; fault?: Fault } {

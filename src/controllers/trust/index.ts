@@ -9,6 +9,7 @@ import {
 } from "../../runtime/index.js";
 import { describeRef, refTo, textAt, timestamp } from "../../runtime/index.js";
 import type { Controller, ControllerGroup, Problem, Reader, Result } from "../../runtime/index.js";
+import { expiringAt, EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { parseCertificates } from "../certificates/pem.js";
 import { ISTIO_NAMESPACE } from "../istio/flags.js";
 import { TrustBundle } from "./api.js";
@@ -73,8 +74,8 @@ function copyFor({ spec }: TrustBundle, namespace: Namespace, bundle: Distributi
     const held = live ? read.memo(fingerprintsIn, textAt(live, key) ?? "") : [];
     for (const { fingerprint } of bundle.roots) if (!held.includes(fingerprint)) counts[lacking(fingerprint)] = 1;
   }
-  const copy = output(kind, { metadata: { ...at, labels }, data: { [key]: bundle.value } }, { adopt: spec.adopt });
-  return { objects: [copy], counts };
+  const content = { metadata: { ...at, labels }, data: { [key]: bundle.value } };
+  return { objects: [output(kind, content, { adopt: spec.adopt, howToAdopt: "set spec.adopt" })], counts };
 }
 
 function controller(istioNamespace: string): Controller {
@@ -85,9 +86,7 @@ function controller(istioNamespace: string): Controller {
     reads: [Secret, ConfigMap],
     writes: [ConfigMap, Secret],
     state: trustState,
-    gauges: {
-      certificate_expiry_timestamp_seconds: { help: "When the first certificate in use expires.", as: "timestamp" },
-    },
+    gauges: EXPIRY_GAUGE,
 
     prepare({ parent, state: found, read }) {
       const { spec } = parent;
@@ -108,7 +107,7 @@ function controller(istioNamespace: string): Controller {
         shared: { value, roots, sourceNamespaces },
         problems: [...problems, ...expiryWarnings(roots, read)],
         notes: roots.map(({ subject, notAfter }) => `root "${subject}" expires ${timestamp(notAfter)}`),
-        times: { certificate_expiry_timestamp_seconds: Math.min(...current.map(({ notAfter }) => notAfter)) },
+        times: expiringAt(Math.min(...current.map(({ notAfter }) => notAfter))),
       };
     },
 

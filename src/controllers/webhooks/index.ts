@@ -1,8 +1,9 @@
 import { ConfigMap, defineController, Namespace, Secret } from "../../runtime/index.js";
 import type { Controller, ControllerGroup } from "../../runtime/index.js";
+import { EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { GatewayProfile } from "../gateway/api.js";
 import { Backend } from "../gateway/backend.js";
-import { certificateFacts, EXPIRY_GAUGE } from "../gateway/certificate.js";
+import { certificateFacts } from "../gateway/certificate.js";
 import { WEBHOOKS } from "../gateway/hosts.js";
 import { originOf, profileController } from "../gateway/profile.js";
 import { CLUSTER_DOMAIN } from "../istio/flags.js";
@@ -22,6 +23,7 @@ function controller(clusterDomain: string): Controller {
     reads: [GatewayProfile, Namespace, Backend, Secret, ConfigMap, Gateway, VirtualService, AuthorizationPolicy],
     writes: [Secret, Gateway, AuthorizationPolicy, VirtualService],
     state: webhookState,
+    counts: ["eventSources", "publishedEndpoints", "refusedEndpoints"],
     gauges: {
       ...EXPIRY_GAUGE,
       ip_list_age_seconds: { help: "How long ago the oldest list of sender addresses was fetched.", as: "age" },
@@ -48,11 +50,6 @@ function controller(clusterDomain: string): Controller {
     },
 
     derive: ({ parent, item, shared, read }) => publish(parent, item, shared, read),
-
-    status: ({ status }) => ({
-      ...status,
-      counts: { eventSources: 0, publishedEndpoints: 0, refusedEndpoints: 0, ...status.counts },
-    }),
   });
 }
 

@@ -74,6 +74,8 @@ export interface Controller<Parent extends KubeObject = KubeObject, Item = unkno
   deletes?: readonly Kind[];
   /** The shape of the saved state, if there is any. State that does not fit is reported and left alone. */
   state?: ZodType<State>;
+  /** Counts that status shows even when they are 0. */
+  counts?: readonly string[];
   /** The whole status to write, where the standard one is not enough. */
   status?(input: StatusInput<Parent, Shared>): object;
   /** Metrics, each the earliest of the `times` of that name: in seconds since the epoch, or as an age. */

@@ -1,5 +1,4 @@
-import type { Discovery } from "../../kube/objects.js";
-import type { KubeObject, Labels, ObjectName } from "../../kube/objects.js";
+import type { Discovery, KubeObject, Labels, ObjectName } from "../../kube/objects.js";
 import type { LabelSelector } from "../../kube/selectors.js";
 import type { Kind } from "./kind.js";
 import type { Problem } from "./problem.js";

@@ -45,7 +45,7 @@ export interface World {
 
 const NAME_LABEL = "kubernetes.io/metadata.name";
 
-export function invalidSpec(object: KubeObject, fault: string): Unknown {
+function invalidSpec(object: KubeObject, fault: string): Unknown {
   const problem = { severity: "Error", reason: "InvalidSpec", terminal: true, object: refTo(object) } as const;
   return new Unknown({ ...problem, message: fault, remedy: "Correct the field, and update the CRDs if they are old." });
 }

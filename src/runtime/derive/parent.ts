@@ -4,7 +4,7 @@ import type { Output } from "../api/output.js";
 import type { Reader } from "../api/reader.js";
 import { LOADING, Stage, type Computation, type Unknown } from "../graph.js";
 import { BOOKKEEPING, type CommonMetadata, type Outcome, type Owner } from "../plan/claim.js";
-import type { Fate } from "../plan/decide.js";
+import type { Fate } from "../plan/verdict.js";
 import { ownerKey } from "../plan/mark.js";
 import type { Target } from "../plan/target.js";
 import { Items } from "./items.js";

@@ -7,7 +7,7 @@ import type { Change } from "../cache/store.js";
 import type { Computation } from "../graph.js";
 import type { Observer } from "../observer.js";
 import type { Owner } from "../plan/claim.js";
-import type { Fate } from "../plan/decide.js";
+import type { Fate } from "../plan/verdict.js";
 import { ownerKey, type Mark } from "../plan/mark.js";
 import type { Authority, Planner } from "../plan/planner.js";
 import type { Target } from "../plan/target.js";

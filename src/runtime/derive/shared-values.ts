@@ -1,11 +1,9 @@
-import type { AnyObject, KubeObject } from "../../kube/objects.js";
-import { compareText, parseNameKey } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects.js";
 import type { Index, Memo, Reader } from "../api/reader.js";
 import type { Feed } from "../cache/feed.js";
-import { faultOf } from "../cache/shrink.js";
-import type { Change } from "../cache/store.js";
-import { Computation, Source, sourceAt, Stage, type Graph, type Reading, type Unknown } from "../graph.js";
-import { digest, ensure, equal } from "../values.js";
+import { Computation, Source, Stage, type Graph, type Unknown } from "../graph.js";
+import { ensure, equal } from "../values.js";
+import { IndexNode } from "./index-node.js";
 
 export type Evaluation<T> = { value: T; unknown?: undefined } | { value?: undefined; unknown: Unknown };
 export type Evaluate = <T>(computation: Computation, derive: (read: Reader) => T) => Evaluation<T>;
@@ -39,127 +37,6 @@ class MemoNode {
     reader.track(this.source);
     if (this.evaluation?.unknown) throw this.evaluation.unknown;
     return this.evaluation?.value;
-  }
-}
-
-interface Member {
-  computation: Computation;
-  filed: Map<string, unknown[]>;
-}
-
-/** One index. Each object's entries are computed apart, and a lookup depends on its key alone. */
-class IndexNode {
-  private readonly members = new Map<string, Member>();
-  private readonly buckets = new Map<string, Map<string, unknown[]>>();
-  /** For a `distinct` index: by key and digest, each value and how often it is filed. */
-  private readonly tallies = new Map<string, Map<string, { value: unknown; count: number }>>();
-  private readonly readers = new Map<string, Source>();
-  private readonly unknowns = new Map<string, Unknown>();
-  private readonly becameKnown = new Source();
-  private readonly inUse: Source;
-  private readonly onChange = ({ key, before, after }: Change): void => {
-    if (!before) this.add(key).invalidate();
-    else if (!after) this.remove(key);
-  };
-
-  constructor(
-    private readonly graph: Graph,
-    private readonly evaluate: Evaluate,
-    private readonly index: Index<KubeObject, unknown>,
-    private readonly feed: Feed,
-    forget: () => void,
-  ) {
-    const unpin = feed.pin();
-    feed.store.listeners.add(this.onChange);
-    for (const key of feed.store.objects.keys()) this.add(key).run();
-    this.inUse = new Source(undefined, () => {
-      feed.store.listeners.delete(this.onChange);
-      for (const { computation } of this.members.values()) computation.dispose();
-      unpin();
-      forget();
-    });
-  }
-
-  lookup(key: string, reader: Computation): unknown[] {
-    reader.track(this.inUse);
-    this.feed.require(reader);
-    for (const unknown of this.unknowns.values()) {
-      reader.track(this.becameKnown);
-      throw unknown;
-    }
-    reader.track(sourceAt(this.readers, key, () => this.describe(key)));
-    if (this.index.distinct) {
-      return [...(this.tallies.get(key) ?? [])].sort(([a], [b]) => compareText(a, b)).map(([, { value }]) => value);
-    }
-    const bucket = [...(this.buckets.get(key) ?? [])];
-    return bucket.sort(([a], [b]) => compareText(a, b)).flatMap(([, values]) => values);
-  }
-
-  private describe(key: string): Reading[] {
-    const contributors = [...(this.buckets.get(key)?.keys() ?? [])].sort();
-    const children = contributors.flatMap((member) => this.members.get(member)?.computation.readings() ?? []);
-    return children.length > 0 ? [{ label: `${this.index.name}: ${key}`, children }] : [];
-  }
-
-  private add(member: string): Computation {
-    const computation = new Computation(this.graph, Stage.Shared, (self) => {
-      const { value, unknown } = this.evaluate(self, (read) => {
-        const object = this.feed.store.get(parseNameKey(member), self);
-        return this.entriesOf(object, read);
-      });
-      if (unknown) {
-        if (this.unknowns.get(member) !== unknown) this.becameKnown.changed();
-        this.unknowns.set(member, unknown);
-      } else this.file(member, value);
-      return !unknown;
-    });
-    this.members.set(member, { computation, filed: new Map() });
-    return computation;
-  }
-
-  private entriesOf(object: AnyObject | undefined, read: Reader): Map<string, unknown[]> {
-    const entries = new Map<string, unknown[]>();
-    if (!object || faultOf(object)) return entries;
-    for (const [key, value] of this.index.entries(object, read)) ensure(entries, key, () => []).push(value);
-    return entries;
-  }
-
-  private remove(member: string): void {
-    this.file(member, new Map());
-    this.members.get(member)?.computation.dispose();
-    this.members.delete(member);
-  }
-
-  private file(name: string, entries: Map<string, unknown[]>): void {
-    const member = this.members.get(name);
-    if (!member) return;
-    if (this.unknowns.delete(name) && this.unknowns.size === 0) this.becameKnown.changed();
-    for (const key of member.filed.keys()) {
-      if (entries.has(key)) continue;
-      const bucket = this.buckets.get(key);
-      if (bucket?.delete(name) && bucket.size === 0) this.buckets.delete(key);
-      this.refile(key, member.filed.get(key), []);
-    }
-    for (const [key, values] of entries) {
-      if (!equal(values, member.filed.get(key))) this.refile(key, member.filed.get(key), values);
-      ensure(this.buckets, key, () => new Map<string, unknown[]>()).set(name, values);
-    }
-    member.filed = entries;
-  }
-
-  /** Tells a key's readers that one object's values have changed, unless they cannot see the difference. */
-  private refile(key: string, before: unknown[] = [], after: unknown[]): void {
-    if (!this.index.distinct) return this.readers.get(key)?.changed();
-    const tally = ensure(this.tallies, key, () => new Map<string, { value: unknown; count: number }>());
-    const count = (value: unknown, change: number): void => {
-      const id = digest(value, 32);
-      const entry = ensure(tally, id, () => ({ value, count: 0 }));
-      if (entry.count === 0 || entry.count + change === 0) this.readers.get(key)?.changed();
-      if ((entry.count += change) === 0) tally.delete(id);
-    };
-    for (const value of after) count(value, 1);
-    for (const value of before) count(value, -1);
-    if (tally.size === 0) this.tallies.delete(key);
   }
 }
 

@@ -2,64 +2,25 @@ import type { AnyObject } from "../../kube/objects.js";
 import { describeRef, refTo, type Problem } from "../api/problem.js";
 import type { Write } from "../cluster-api.js";
 import { byAge } from "../values.js";
-import { BOOKKEEPING, type Claim, type Outcome, type Owner } from "./claim.js";
+import { BOOKKEEPING, type Claim, type Owner } from "./claim.js";
 import { fingerprint, matches, overwritten, remainder, withAnnotation } from "./content.js";
-import { ACCEPTED, MARK, ownerKey, type Identity, type Mark } from "./mark.js";
-import type { Standing, Target } from "./target.js";
-
-/** What the parent named in a mark has to say about an object that it does not claim. */
-export type Fate =
-  | { is: "loading" }
-  /** The parent keeps it, or cannot tell, or its controller is off. */
-  | { is: "kept" }
-  | { is: "released" }
-  | { is: "unwanted" }
-  /** The parent vanished unseen. It may yet come back, from a backup for instance. */
-  | { is: "orphaned"; sweepAt: number };
-
-/** `unseen`: a watch is loading, or behind. `undecided`: a parent that may share the object cannot say. */
-export type Doubt = "unseen" | "undecided";
-
-export interface Situation {
-  identity: Identity;
-  now(): number;
-  fateOf(mark: Mark): Fate;
-  /** The deletion policy that the mark's parent has, or had when it was last seen. */
-  deletionOf(mark: Mark): "Delete" | "Keep" | undefined;
-  /** Why the object with this mark may not be deleted yet. */
-  doubtAbout(mark: Mark, purpose: Purpose): Doubt | undefined;
-  /** Whether this target's cluster and kind have yet to be recorded, so that a restart would not find it. */
-  awaitsLedger(target: Target, claim: Claim): boolean;
-}
-
-export type Purpose = "create" | "update" | "adopt" | "repair" | "annotate" | "prune" | "sweep" | "withdraw" | "remove";
-
-export type Step = { purpose: "read" } | { purpose: Purpose; write: Write; claim?: Claim };
-
-export interface Verdict {
-  standing: Standing;
-  /** For `winner` and those who want the same; without a winner, for every claim. */
-  outcome: Outcome;
-  winner?: Claim;
-  step?: Step;
-  /** How pruning or removal stands, if one is due. */
-  chore?: Outcome;
-  waitsFor?: Target;
-  /** The verdict may change at this time, or when a doubt is lifted. */
-  reviewAt?: number;
-  awaitsKnowledge?: boolean;
-}
+import { ACCEPTED, MARK, ownerKey, type Mark } from "./mark.js";
+import type { Target } from "./target.js";
+import type { Purpose, Situation, Step, Verdict } from "./verdict.js";
 
 const READ: Step = { purpose: "read" };
 
 export function conflict(target: Target, holder: Pick<Mark, "controller" | "parent"> | undefined): Problem {
   const object = refTo(target.kind, target.name);
-  const howToAdopt = oldest(target.claims)?.output.howToAdopt ?? "ask for it to be adopted";
+  const howToAdopt = oldest(target.claims)?.output.howToAdopt;
   const [cause, remedy] = holder
     ? [`is held by ${holder.parent} (${holder.controller}), which wants other content`, "Change or delete one of them."]
     : target.otherInstance
       ? [`belongs to the instance ${target.otherInstance}`, `Delete it, or remove its ${MARK} annotation.`]
-      : ["already exists and is not ours", `Delete it, or ${howToAdopt}.`];
+      : [
+          "already exists and is not ours",
+          howToAdopt ? `Delete it, or ${howToAdopt}.` : "Delete it, if nothing else needs it.",
+        ];
   return { severity: "Error", reason: "Conflict", object, message: `${describeRef(object)} ${cause}`, remedy };
 }
 

@@ -1,6 +1,6 @@
 import { describeRef, refTo } from "../api/problem.js";
 import { otherWriterOf } from "../cache/shrink.js";
-import type { Step } from "./decide.js";
+import type { Step } from "./verdict.js";
 import type { Target } from "./target.js";
 
 /** This many repairs, each within `CALM_MS` of the last, make a fight. */

@@ -7,20 +7,12 @@ import type { Feed } from "../cache/feed.js";
 import { Source, sourceAt, type Computation } from "../graph.js";
 import { equal } from "../values.js";
 import { BOOKKEEPING, type Claim, type Outcome, type Owner } from "./claim.js";
-import {
-  conflict,
-  decide,
-  type Doubt,
-  type Fate,
-  type Purpose,
-  type Situation,
-  type Step,
-  type Verdict,
-} from "./decide.js";
+import { conflict, decide } from "./decide.js";
 import { MANAGED_BY, type Identity, type Mark } from "./mark.js";
 import { earliestStart } from "./pacing.js";
 import type { Target } from "./target.js";
 import { Targets } from "./targets.js";
+import type { Doubt, Fate, Purpose, Situation, Step, Verdict } from "./verdict.js";
 
 /** What the planner asks of a running controller. */
 export interface Authority {

@@ -1,7 +1,7 @@
 import { ApiError, hasCode, messageOf } from "../../kube/errors.js";
 import { describeRef, refTo, type Problem } from "../api/problem.js";
 import { redact } from "../secrets.js";
-import type { Step } from "./decide.js";
+import type { Step } from "./verdict.js";
 import type { Target } from "./target.js";
 
 type Diagnosis = Pick<Problem, "reason" | "remedy" | "terminal">;

@@ -5,7 +5,7 @@ import type { ClusterApi } from "../cluster-api.js";
 import type { Observer } from "../observer.js";
 import { ensure } from "../values.js";
 import { fingerprint, matches } from "./content.js";
-import type { Step } from "./decide.js";
+import type { Step } from "./verdict.js";
 import { Lanes } from "./lanes.js";
 import type { Mark } from "./mark.js";
 import { attemptOf, noteRepair } from "./pacing.js";

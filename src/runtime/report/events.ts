@@ -5,7 +5,7 @@ import { backoffMs, pause } from "../../kube/backoff.js";
 import type { Ref } from "../api/problem.js";
 import { generatedName } from "../values.js";
 
-export const EVENTS: ApiResource = { group: "", version: "v1", kind: "Event", plural: "events", namespaced: true };
+const EVENTS: ApiResource = { group: "", version: "v1", kind: "Event", plural: "events", namespaced: true };
 
 export interface Notice {
   object: Ref;

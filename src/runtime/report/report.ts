@@ -38,11 +38,12 @@ function conditionsOf({ tally }: Parent, problems: readonly Problem[]): Conditio
 export function standardStatusOf(parent: Parent, problems: readonly Problem[]): StandardStatus {
   const { tally, object } = parent;
   const observedGeneration = object.metadata.generation;
+  const zeros = (parent.runner.controller.counts ?? []).map((name) => [name, 0] as const);
   return {
     observedGeneration,
     conditions: conditionsOf(parent, problems),
     objects: { desired: tally.desired, inStep: tally.inStep },
-    counts: Object.fromEntries([...tally.counts].sort(([a], [b]) => compareText(a, b))),
+    counts: Object.fromEntries([...zeros, ...tally.counts].sort(([a], [b]) => compareText(a, b))),
     problemCount: problems.length,
     problems: problems.slice(0, MAX_PROBLEMS).map((problem) => ({
       severity: problem.severity,

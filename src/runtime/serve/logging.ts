@@ -3,7 +3,7 @@ import { describeType } from "../api/kind.js";
 import { describeRef, refTo } from "../api/problem.js";
 import { CRD_MISSING } from "../cache/follower.js";
 import type { Observer } from "../observer.js";
-import type { Purpose } from "../plan/decide.js";
+import type { Purpose } from "../plan/verdict.js";
 
 export type { Logger };
 

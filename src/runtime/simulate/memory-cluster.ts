@@ -1,9 +1,8 @@
 import type { Client } from "../../kube/client.js";
-import type { DiscoveredResource, Discovery } from "../../kube/objects.js";
+import { groupOf, nameKey, qualifiedPlural, type DiscoveredResource, type Discovery } from "../../kube/objects.js";
 import { Discoverer } from "../../kube/discovery.js";
 import { ApiError, hasCode } from "../../kube/errors.js";
 import type { Sink, Subscription } from "../../kube/list-watch.js";
-import { groupOf, nameKey, qualifiedPlural } from "../../kube/objects.js";
 import type { AnyObject, ApiResource, ObjectName } from "../../kube/objects.js";
 import { matchesSelector } from "../../kube/selectors.js";
 import { Namespace } from "../api/core-kinds.js";

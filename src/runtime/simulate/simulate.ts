@@ -10,7 +10,7 @@ import type { Parent } from "../derive/parent.js";
 import { Engine } from "../engine.js";
 import type { Observer } from "../observer.js";
 import { BOOKKEEPING } from "../plan/claim.js";
-import type { Purpose } from "../plan/decide.js";
+import type { Purpose } from "../plan/verdict.js";
 import type { Identity } from "../plan/mark.js";
 import { problemsOf } from "../report/report.js";
 import { equal } from "../values.js";

@@ -34,7 +34,7 @@ export type Answer =
   | { is: "unreachable"; why: "no server" | "no certificate" | "no route" | "no subset" | "no CA" | "not HTTP" };
 
 /** Documentation addresses, for callers whom no list allows. */
-export const STRANGERS = ["203.0.113.99", "3fff::99"];
+const STRANGERS = ["203.0.113.99", "3fff::99"];
 const ROOT_NAMESPACE = "istio-system";
 
 const keyOf = ({ metadata }) => `${metadata.namespace}/${metadata.name}`;
