@@ -86,8 +86,10 @@ export class Operator {
       settle: () => this.engine.settle(),
       failed: ({ object }, error) =>
         log.warn({ parent: describeRef(refTo(object)) }, `Cannot write status: ${messageOf(error)}`),
-      noticed: ({ object }, { reason, message, remedy }) =>
-        log.warn({ parent: describeRef(refTo(object)), reason, remedy }, message),
+      noticed: (parent, { object, reason, message, remedy }) => {
+        const subjects = { parent: describeRef(refTo(parent.object)), object: object && describeRef(object) };
+        log.warn({ ...subjects, reason, remedy }, message);
+      },
     });
     this.engine = new Engine({
       identity,
