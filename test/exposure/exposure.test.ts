@@ -105,6 +105,7 @@ describe("routing", () => {
     const theirs = withMetadata(foreignGateway("x.example.org"), { namespace: "blue" });
     const after = await converge([base, theirs, exposure("blue", "a", { objectName: "gw" })], before);
     expect([after.reasons, after.changes]).toEqual([["Conflict"], []]);
+    expect(after.problems[0].remedy).toBe("Delete it, or set spec.adopt.");
     const renamed = await converge([base, exposure("blue", "a", { objectName: "gw" })], before);
     expect(ofKind(renamed, "Gateway").map(({ metadata }) => metadata.name)).toEqual(["gw"]);
     expect(reach(renamed)).toMatchObject(BLUE);
