@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { pause } from "../kube/backoff.js";
 import type { Client } from "../kube/client.js";
 import { CUSTOM_RESOURCE_DEFINITIONS, definitionUid, mayBeCustom } from "../kube/definition.js";
@@ -50,6 +51,8 @@ export class LiveCluster implements ClusterApi {
   }
 
   followDiscovery(sink: DiscoverySink, signal: AbortSignal): void {
+    // Any number of CRDs may be read at once.
+    setMaxListeners(0, signal);
     const discoverer = new Discoverer(this.client);
     const poll = async (): Promise<void> => {
       let complete: Discovery | undefined;
