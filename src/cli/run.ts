@@ -16,7 +16,7 @@ interface RunFlags {
 }
 
 /**
- * V8 sizes its heap for the machine, not for a process that mostly waits. These cut peak memory by a third. They are
+ * V8 sizes its heap for the machine, not for a process that mostly waits. These cut peak memory by a quarter. They are
  * set here because `node dist/cli/main.js` and `npx` leave no place for them, and only where Node was given none.
  */
 function preferSmallHeap(): void {
