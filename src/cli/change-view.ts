@@ -6,7 +6,7 @@ import { ACCEPTED, MARK } from "../runtime/plan/mark.js";
 import { HIDDEN, mapSecretValues } from "../runtime/secrets.js";
 import type { Change } from "../runtime/simulate/simulate.js";
 import { ensure, equal } from "../runtime/values.js";
-import { paint, printable } from "./terminal.js";
+import { count, paint, printable } from "./terminal.js";
 
 export type Action = "create" | "update" | "adopt" | "delete";
 
@@ -51,8 +51,6 @@ function hunksOf(before: AnyObject | undefined, after: AnyObject | undefined): s
 }
 
 const COLOURS = { "+": "green", "-": "red", "@": "cyan" } as const;
-const more = (number: number, noun: string): string =>
-  `${number.toLocaleString("en")} more ${noun}${number === 1 ? "" : "s"}`;
 
 /** Unified diffs. Changes that differ only in their namespace or cluster are shown once. */
 export function unifiedDiff(changes: readonly Change[]): string[] {
@@ -78,7 +76,7 @@ export function unifiedDiff(changes: readonly Change[]): string[] {
       const colour = COLOURS[line[0] as keyof typeof COLOURS] as (typeof COLOURS)["+"] | undefined;
       return colour ? paint(colour, printable(line)) : printable(line);
     });
-    const fold = same.length > 0 ? [paint("yellow", `the same in ${more(same.length, unit)}`)] : [];
+    const fold = same.length > 0 ? [paint("yellow", `the same in ${count(same.length, `more ${unit}`)}`)] : [];
     return [...header.map((line) => paint("bold", printable(line))), ...body, ...fold, ""];
   });
 }

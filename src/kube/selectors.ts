@@ -11,6 +11,9 @@ export interface LabelSelector {
   matchExpressions?: LabelRequirement[];
 }
 
+/** The server gives every Namespace this label. */
+export const NAME_LABEL = "kubernetes.io/metadata.name";
+
 const valueOf = (labels: Labels, key: string): string | undefined =>
   Object.hasOwn(labels, key) ? labels[key] : undefined;
 

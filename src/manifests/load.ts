@@ -1,6 +1,7 @@
 import { closest, distance } from "fastest-levenshtein";
 import { apiVersionOf, groupOf, isRecord, nameKey, type DiscoveredResource } from "../kube/objects.js";
 import type { AnyObject, ApiResource, Labels } from "../kube/objects.js";
+import { NAME_LABEL } from "../kube/selectors.js";
 import type { Kind } from "../runtime/api/kind.js";
 import { refTo, type Problem, type Ref } from "../runtime/api/problem.js";
 import { equal } from "../runtime/values.js";
@@ -62,8 +63,7 @@ function asStored(manifest: AnyObject, resource: ApiResource, defaultNamespace: 
   const object: AnyObject = { ...manifest, metadata };
   if (resource.namespaced) object.metadata.namespace = namespace || defaultNamespace;
   if (resource.group !== "") return object;
-  if (object.kind === "Namespace")
-    metadata.labels = { ...metadata.labels, "kubernetes.io/metadata.name": metadata.name };
+  if (object.kind === "Namespace") metadata.labels = { ...metadata.labels, [NAME_LABEL]: metadata.name };
   if (object.kind === "Secret") {
     const encode = (map: unknown, from: BufferEncoding): [string, string][] =>
       Object.entries((map ?? {}) as Labels).map(([key, value]) => [key, Buffer.from(value, from).toString("base64")]);

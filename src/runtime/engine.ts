@@ -1,5 +1,5 @@
 import { parseNameKey } from "../kube/objects.js";
-import { kindsRead, type Controller } from "./api/controller.js";
+import { kindsRead, savesState, type Controller } from "./api/controller.js";
 import { ConfigMap } from "./api/core-kinds.js";
 import { Cache } from "./cache/cache.js";
 import type { ClusterApi } from "./cluster-api.js";
@@ -128,12 +128,13 @@ export class Engine {
     for (const runner of this.runners) runner.tidy();
   }
 
-  private watchOutputs({ writes = [], state, ...controller }: Controller): void {
+  private watchOutputs(controller: Controller): void {
+    const { writes = [] } = controller;
     const { planner } = this.world;
     const { controllers, stateNamespace } = this.options;
     const readInFull = new Set(controllers.flatMap(kindsRead).flatMap((k) => (k.cache === "named" ? [] : k.view)));
     const written = new Set(controllers.flatMap((controller) => controller.writes ?? []).map(({ type }) => type));
-    for (const kind of state || "connect" in controller ? [...writes, ConfigMap] : writes) {
+    for (const kind of savesState(controller) ? [...writes, ConfigMap] : writes) {
       if (planner.targets.watched.has(kind.type)) continue;
       if (kind.fields || kind.project) throw new Error(`${kind.kind} is written, so all its fields must be cached`);
       const namespace = written.has(kind.type) ? undefined : stateNamespace;

@@ -1,6 +1,6 @@
 import { CUSTOM_RESOURCE_DEFINITIONS, mayBeCustom } from "../kube/definition.js";
 import { compareText, qualifiedPlural, type AnyObject, type Metadata } from "../kube/objects.js";
-import { kindsRead, type Controller } from "./api/controller.js";
+import { kindsRead, savesState, type Controller } from "./api/controller.js";
 import { Secret } from "./api/core-kinds.js";
 import { ensure } from "./values.js";
 
@@ -49,10 +49,9 @@ export function clusterRules(controllers: readonly Controller[]): PolicyRule[] {
 
 /** What the operator needs in its own namespace: the Lease, and saved state. */
 export function namespaceRules(controllers: readonly Controller[]): PolicyRule[] {
-  const savesState = controllers.some((controller) => controller.state || "connect" in controller);
   return [
     { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get", "create", "update"] },
-    ...(savesState ? [{ apiGroups: [""], resources: ["configmaps"], verbs: WRITE }] : []),
+    ...(controllers.some(savesState) ? [{ apiGroups: [""], resources: ["configmaps"], verbs: WRITE }] : []),
   ];
 }
 

@@ -24,7 +24,7 @@ function parseKey(text: string): KeyObject | undefined {
 export function parseKeyPair(chainText: string, keyText: string): ParsedKeyPair {
   const parsed = parseCertificates(chainText);
   if (parsed.fault) return { fault: `has a certificate entry that ${parsed.fault.message}` };
-  const chain = parsed.bare ? chainText : parsed.certificates.map(({ pem }) => pem).join("");
+  const chain = parsed.clean;
   const x509 = new X509Certificate(chain);
   const key = parseKey(keyText);
   if (!key) return { fault: "has a private key that is encrypted or is not PEM" };

@@ -19,7 +19,10 @@ export interface PemFault {
 export type ParsedPem =
   | {
       certificates: Certificate[];
-      /** Whether there is nothing but white space between them. */ bare: boolean;
+      /** Whether there is nothing but white space between them. */
+      bare: boolean;
+      /** The text itself if it is bare, and otherwise its certificates alone. */
+      clean: string;
       fault?: undefined;
     }
   | { fault: PemFault };
@@ -58,5 +61,6 @@ export function parseCertificates(text: string): ParsedPem {
   }
   // Go's parser, which istiod and most clients use, wants each marker on a line of its own.
   const wellFramed = !/[^\n]-----(BEGIN|END) |CERTIFICATE-----[^\r\n]/.test(text);
-  return { certificates, bare: wellFramed && rest.trim() === "" };
+  const bare = wellFramed && rest.trim() === "";
+  return { certificates, bare, clean: bare ? text : certificates.map(({ pem }) => pem).join("") };
 }

@@ -35,7 +35,7 @@ const upstreamCA = defineMemo({
     if (text === undefined) return refuse("CAMissing", ` has no key ${key}`);
     const parsed = parseCertificates(text);
     if (parsed.fault) return refuse("CAInvalid", `, key ${key}, ${parsed.fault.message}`);
-    return { value: secretValue(parsed.bare ? text : parsed.certificates.map(({ pem }) => pem).join("")) };
+    return { value: secretValue(parsed.clean) };
   },
 });
 

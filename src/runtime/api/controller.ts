@@ -113,6 +113,9 @@ export function defineController<Parent extends KubeObject, Item = undefined, Sh
   return controller as unknown as Controller;
 }
 
+/** Whether the engine writes ConfigMaps for it: its parents' state, or the record of other clusters. */
+export const savesState = (controller: Controller): boolean => !!controller.state || "connect" in controller;
+
 /** Every kind that a controller declares it will read. */
 export function kindsRead(controller: Controller): Kind[] {
   const each = typeof controller.each === "object" ? [controller.each] : [];

@@ -1,3 +1,4 @@
+import { parseJson } from "../../kube/json.js";
 import { isRecord, type KubeObject, type Labels } from "../../kube/objects.js";
 import { BOOKKEEPING } from "../plan/claim.js";
 import { ACCEPTED, MANAGED_BY, MARK } from "../plan/mark.js";
@@ -5,12 +6,8 @@ import { ACCEPTED, MANAGED_BY, MARK } from "../plan/mark.js";
 /** Whether an object holds the saved state of any instance. A controller that reacts to those may never settle. */
 export function isSavedState({ kind, metadata }: KubeObject): boolean {
   const text = kind === "ConfigMap" ? metadata.annotations?.[MARK] : undefined;
-  try {
-    const mark: unknown = text && JSON.parse(text);
-    return isRecord(mark) && mark.item === BOOKKEEPING;
-  } catch {
-    return false;
-  }
+  const mark = text && parseJson(text);
+  return isRecord(mark) && mark.item === BOOKKEEPING;
 }
 
 /** An object's labels and annotations, less those by which the engine owns it. For making copies. */

@@ -1,7 +1,14 @@
 import type { Discovery } from "../../kube/objects.js";
 import { messageOf } from "../../kube/errors.js";
-import { nameKey, type AnyObject, type KubeObject, type Labels, type ObjectName } from "../../kube/objects.js";
-import { matchesSelector, type LabelSelector } from "../../kube/selectors.js";
+import {
+  compareText,
+  nameKey,
+  type AnyObject,
+  type KubeObject,
+  type Labels,
+  type ObjectName,
+} from "../../kube/objects.js";
+import { matchesSelector, NAME_LABEL, type LabelSelector } from "../../kube/selectors.js";
 import { Namespace } from "../api/core-kinds.js";
 import type { Kind } from "../api/kind.js";
 import { refTo, type Problem } from "../api/problem.js";
@@ -42,8 +49,6 @@ export interface World {
   assumptions?: Assumptions;
   threw(controller: string, error: unknown): void;
 }
-
-const NAME_LABEL = "kubernetes.io/metadata.name";
 
 function invalidSpec(object: KubeObject, fault: string): Unknown {
   const problem = { severity: "Error", reason: "InvalidSpec", terminal: true, object: refTo(object) } as const;
@@ -175,7 +180,7 @@ class TrackedReader implements Reader {
     return owned
       .filter((target) => target.kind.type === kind.type)
       .flatMap(({ live }) => (live ? [live as KubeObject as T] : []))
-      .sort((a, b) => (nameKey(a.metadata) < nameKey(b.metadata) ? -1 : 1));
+      .sort((a, b) => compareText(nameKey(a.metadata), nameKey(b.metadata)));
   }
 
   ownerOf(kind: Kind, object: KubeObject): OwnerName | undefined {

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { parseJson } from "../../kube/json.js";
 import { isRecord, type KubeObject, type ObjectName } from "../../kube/objects.js";
 import type { Kind } from "../api/kind.js";
 
@@ -55,13 +56,7 @@ const isTextList = (value: unknown): boolean =>
 /** The mark that some instance of this operator put on this very object. */
 export function markOn(operator: string, kind: Kind, object: KubeObject): Mark | undefined {
   const text = object.metadata.annotations?.[MARK];
-  if (text === undefined) return undefined;
-  let mark: unknown;
-  try {
-    mark = JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  const mark = text && parseJson(text);
   if (!isRecord(mark) || mark.id !== identityHash(operator, addressOf(kind.type, object.metadata))) return undefined;
   const wellFormed =
     [mark.instance, mark.controller, mark.parent, mark.item ?? ""].every((field) => typeof field === "string") &&

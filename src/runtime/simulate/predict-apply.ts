@@ -1,4 +1,5 @@
 import { mayBeCustom } from "../../kube/definition.js";
+import { parseJson } from "../../kube/json.js";
 import { groupOf, isRecord, LAST_APPLIED, type AnyObject, type Metadata } from "../../kube/objects.js";
 import { own } from "../values.js";
 
@@ -42,13 +43,8 @@ const ownedByUser = ({ metadata }: AnyObject): Record<string, unknown>[] =>
     operation === "Apply" && USER_TOOLS.test(manager) ? [fieldsV1] : [],
   );
 
-function lastApplied({ metadata }: AnyObject): Partial<AnyObject> {
-  try {
-    return (JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? "null") as AnyObject | null) ?? {};
-  } catch {
-    return {};
-  }
-}
+const lastApplied = ({ metadata }: AnyObject): Partial<AnyObject> =>
+  parseJson(metadata.annotations?.[LAST_APPLIED] ?? "null") ?? {};
 
 /** The labels or annotations that an earlier apply by a user set, and that the next one removes unless it repeats them. */
 function formerlyApplied(stored: AnyObject, map: "labels" | "annotations"): string[] {

@@ -2,6 +2,7 @@ import { Client } from "../../kube/client.js";
 import type { DiscoveredResource } from "../../kube/objects.js";
 import { inlineConnection } from "../../kube/kubeconfig.js";
 import { compareText, type AnyObject, type ApiResource, type ObjectName } from "../../kube/objects.js";
+import { NAME_LABEL } from "../../kube/selectors.js";
 import type { Controller } from "../api/controller.js";
 import { Namespace } from "../api/core-kinds.js";
 import { refTo, type Problem, type Ref } from "../api/problem.js";
@@ -71,7 +72,7 @@ function mentionedNamespaces(objects: readonly AnyObject[]): Set<string> {
 const bareNamespace = (name: string): AnyObject => ({
   apiVersion: "v1",
   kind: Namespace.kind,
-  metadata: { name, labels: { "kubernetes.io/metadata.name": name } },
+  metadata: { name, labels: { [NAME_LABEL]: name } },
 });
 
 const sortKey = ({ cluster = "", apiVersion, kind, namespace = "", name }: Ref): string =>
