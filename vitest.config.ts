@@ -1,8 +1,12 @@
+import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
 export default defineConfig(({ mode }) => ({
+  // For the library example.
+  resolve: { alias: { meshwright: fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
   test: {
-    include: [mode === "soak" ? "test/**/*.soak.ts" : "test/**/*.test.ts"],
+    // The default mode is `test`.
+    include: [`test/**/*.${mode}.ts`],
     // Generous, because a slow machine is not a failure. Tests wait on conditions, so these cost nothing when all is well.
     testTimeout: 180_000,
     hookTimeout: 600_000,

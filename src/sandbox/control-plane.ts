@@ -35,6 +35,8 @@ export class ControlPlane {
   /** The path of an administrator's kubeconfig. */
   readonly kubeconfig = this.workspace.file("kubeconfig");
   private readonly token = randomBytes(24).toString("hex");
+  etcdUrl = "";
+  private etcdFlags: string[] = [];
   private apiServerFlags: string[] = [];
   private port = 0;
 
@@ -65,6 +67,15 @@ export class ControlPlane {
     return { server, cluster: { "certificate-authority-data": ca }, user: { token: this.token } };
   }
 
+  /** Its data is the workspace's folder `etcd`. */
+  startEtcd(): void {
+    this.workspace.start("etcd", this.binaries.etcd, this.etcdFlags);
+  }
+
+  stopEtcd(): Promise<void> {
+    return this.workspace.kill("etcd");
+  }
+
   stopApiServer(): Promise<void> {
     return this.workspace.kill("kube-apiserver");
   }
@@ -89,7 +100,8 @@ export class ControlPlane {
     const [port = 0, etcdPort, peerPort] = await freePorts(3);
     const [etcd, peer] = [`http://127.0.0.1:${etcdPort}`, `http://127.0.0.1:${peerPort}`];
     this.port = port;
-    workspace.start("etcd", binaries.etcd, [
+    this.etcdUrl = etcd;
+    this.etcdFlags = [
       "--data-dir=etcd",
       `--listen-client-urls=${etcd}`,
       `--advertise-client-urls=${etcd}`,
@@ -98,7 +110,8 @@ export class ControlPlane {
       `--initial-cluster=default=${peer}`,
       // The data is thrown away, so it need not survive a power cut.
       "--unsafe-no-fsync",
-    ]);
+    ];
+    this.startEtcd();
 
     const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
     writeFileSync(workspace.file("accounts.key"), privateKey.export({ type: "sec1", format: "pem" }));

@@ -4,7 +4,8 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
+import { cacheDirectory, findProgram, installFromConda, searchPath } from "../../src/sandbox/binaries.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const BIN = path.join(ROOT, "dist/cli/main.js");
@@ -44,4 +45,13 @@ export function folderWith(files: Record<string, string | Buffer> = {}) {
     writeFileSync(path.join(folder, name), content);
   }
   return folder;
+}
+
+/** A program that only tests need: from the cache or PATH, or else installed. */
+export async function programFromConda(name: string, condaPackage: string) {
+  const prefix = path.join(cacheDirectory(), name);
+  const find = () => findProgram(name, [path.join(prefix, "bin"), ...searchPath(process.env)]);
+  if (!find()) await installFromConda(prefix, [condaPackage], { progress: console.error });
+  expect(find(), `This test needs ${name} on PATH, or micromamba to install it`).toBeDefined();
+  return find()!;
 }

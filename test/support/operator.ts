@@ -14,7 +14,7 @@ import { chosenControllers, type Choice } from "./manifests.js";
 export const eventually = <T>(check: () => T | Promise<T>, timeout = Number(process.env.TEST_PATIENCE_MS ?? 90_000)) =>
   vi.waitFor(check, { timeout, interval: 40 });
 
-export type OperatorChoice = Choice & Partial<Omit<OperatorOptions, "controllers" | "identity">>;
+export type OperatorChoice = Choice & Partial<Omit<OperatorOptions, "controllers" | "identity">> & { name?: string };
 
 /** The operator in this process, behind a fault proxy. */
 export class TestOperator {
@@ -40,7 +40,7 @@ export class TestOperator {
       log: createLogger("debug", { write: (line) => this.logs.push(JSON.parse(line)) }),
       observer: { derived: () => this.derivations++ },
       ...choice,
-      identity: { operator: "meshwright", instance: choice.instance ?? "default" },
+      identity: { operator: choice.name ?? "meshwright", instance: choice.instance ?? "default" },
       controllers: chosenControllers(choice),
     });
   }

@@ -1,0 +1,75 @@
+import { readdirSync, readFileSync } from "node:fs";
+import path from "node:path";
+import { describe, expect, it } from "vitest";
+import { Client } from "../../src/kube/client.js";
+import { nameKey } from "../../src/runtime/index.js";
+import { ROOT } from "../support/command.js";
+import { storeVerbatim } from "../support/etcd.js";
+import { keyOf } from "../support/examples.js";
+import { eventually } from "../support/operator.js";
+import { SCENARIOS } from "./scenarios.js";
+import { stage, storedIn } from "./stage.js";
+import { surfaceOf } from "./surface.js";
+
+/** The writes that today's code must make on top of a release, each with the fix that requires it. */
+const REQUIRED_WRITES: Record<string, string[]> = {};
+
+const isReady = ({ status }) => status?.conditions?.find(({ type }) => type === "Ready")?.status;
+
+describe.each(readdirSync(import.meta.dirname).filter((name) => name.startsWith("format-")))("%s", (format) => {
+  const linesOf = (name: string) =>
+    readFileSync(path.join(import.meta.dirname, format, name), "utf8")
+      .trim()
+      .split("\n");
+
+  /** Puts a recording back, and starts today's operator on it with the release's CRDs and rights. */
+  async function upgraded(name: string) {
+    const lines = linesOf(`${name}.jsonl`).map((line) => JSON.parse(line));
+    const recorded = (wanted: string) => lines.flatMap(({ section, object }) => (section === wanted ? object : []));
+    const { hub, member, memberProxy } = await stage(SCENARIOS[name]);
+    await hub.apply(recorded("crds"), recorded("rbac"));
+    await storeVerbatim(hub, recorded("hub"));
+    if (member) await storeVerbatim(member, recorded("member"));
+
+    const account = recorded("rbac").find(({ kind }) => kind === "ServiceAccount").metadata;
+    const proxy = await hub.proxy();
+    const connection = proxy.connection({ token: await hub.token(nameKey(account)) });
+    const probe = new Client(connection);
+    const leases = `/apis/coordination.k8s.io/v1/namespaces/${account.namespace}/leases/none`;
+    await eventually(() => expect(probe.call("GET", leases)).rejects.toMatchObject({ code: 404 })).finally(() =>
+      probe.close(),
+    );
+    const operator = await hub.operator({ ...SCENARIOS[name].choice, proxy, connection });
+    await operator.settled();
+    return { hub, member, memberProxy, operator, recorded };
+  }
+
+  it.each(Object.keys(SCENARIOS))("starts on %s, loses nothing, and writes only what a fix requires", async (name) => {
+    const { hub, member, memberProxy, operator, recorded } = await upgraded(name);
+    const writes = [...operator.proxy.objectWrites, ...(memberProxy?.writes ?? [])];
+    const summary = writes.map(({ method, path }) => `${method} ${/namespaces\/[^/]+\/(\w+)/.exec(path)?.[1] ?? path}`);
+    expect(summary.sort()).toEqual(REQUIRED_WRITES[`${format} ${name}`] ?? []);
+
+    // The same object, with the same content, and a parent that was Ready still is.
+    const essence = (objects) =>
+      Object.fromEntries(
+        objects.map((object) => [
+          keyOf(object),
+          { uid: object.metadata.uid, data: object.data, ready: isReady(object) },
+        ]),
+      );
+    expect(essence(await storedIn(hub))).toMatchObject(essence(recorded("hub")));
+    if (member) expect(essence(await storedIn(member))).toMatchObject(essence(recorded("member")));
+    if (name !== "all-five") return;
+
+    const copy = await hub.until("ConfigMap", `${await hub.namespace("new")}/istio-ca-root-cert`);
+    expect(copy.data["root-cert.pem"].match(/BEGIN CERTIFICATE/g)).toHaveLength(2);
+    expect(JSON.stringify(await hub.list("AuthorizationPolicy"))).toContain("198.51.100.0/24");
+    expect((await hub.get("WebhookIngress", "hooks")).status.counts.publishedEndpoints).toBe(2);
+  });
+
+  it("keeps every export, flag, exit code, metric and field", async () => {
+    const today = new Set(await surfaceOf(ROOT, (await stage(SCENARIOS["all-five"])).hub));
+    expect(linesOf("surface.txt").filter((fact) => !today.has(fact))).toEqual([]);
+  }, 600_000);
+});
