@@ -9,6 +9,7 @@ const layers = (...names) => ({
   message: "Imports point one way: cli, then controllers, then runtime, then kube.",
 });
 const impure = "A derivation is pure: take time and URLs from its reader.";
+const dropped = "An attempt without a value has a problem. Take that too, or a failed read passes for an absence.";
 
 export default defineConfig(
   { ignores: ["**/dist/"] },
@@ -45,6 +46,11 @@ export default defineConfig(
         "error",
         { selector: "MemberExpression[object.name='Date'][property.name='now']", message: impure },
         { selector: "MemberExpression[object.name='Math'][property.name='random']", message: impure },
+        { selector: "MemberExpression[object.type='CallExpression'][property.name='value']", message: dropped },
+        {
+          selector: "ObjectPattern:has(> Property[key.name='value']):not(:has(> Property[key.name='problem']))",
+          message: dropped,
+        },
         { selector: "NewExpression[callee.name='Date'][arguments.length=0]", message: impure },
       ],
     },

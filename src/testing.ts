@@ -3,6 +3,7 @@ import { previewTexts, problemsIn } from "./cli/preview.js";
 import { kindsOf, productOf, type OperatorDefinition } from "./cli/product.js";
 import { readCrds, sandboxCrds } from "./cli/sandbox-setup.js";
 import { Client } from "./kube/client.js";
+import { stringifyExactly } from "./kube/integers.js";
 import type { AnyObject, KubeObject, ObjectName } from "./kube/objects.js";
 import type { InputFile } from "./manifests/files.js";
 import { loadManifests } from "./manifests/load.js";
@@ -17,7 +18,7 @@ export type Manifests = string | readonly object[];
 
 const asFile = (manifests: Manifests): InputFile => ({
   name: "manifests",
-  text: typeof manifests === "string" ? manifests : JSON.stringify(manifests),
+  text: typeof manifests === "string" ? manifests : stringifyExactly(manifests),
   named: true,
 });
 

@@ -1,4 +1,5 @@
 import { structuredPatch } from "diff";
+import { parseExactly, stringifyExactly } from "../kube/integers.js";
 import type { AnyObject } from "../kube/objects.js";
 import { toYaml } from "../manifests/print.js";
 import { describeRef } from "../runtime/api/problem.js";
@@ -26,7 +27,7 @@ function withoutNoise(object: AnyObject | undefined, hiddenAnnotations: string[]
     annotations: notes.length > 0 ? Object.fromEntries(notes) : undefined,
     ownerReferences,
   };
-  return JSON.parse(JSON.stringify({ ...object, metadata, status: undefined })) as AnyObject;
+  return parseExactly(stringifyExactly({ ...object, metadata, status: undefined })) as AnyObject;
 }
 
 /** Both sides of a change without what the server adds, and with Secret values hidden but their changes visible. */
@@ -59,7 +60,7 @@ export function unifiedDiff(changes: readonly Change[]): string[] {
     const placeless = Object.values(sidesOf(change)).map(
       (o) => o && { ...o, metadata: { ...o.metadata, namespace: undefined } },
     );
-    ensure(groups, JSON.stringify([actionOf(change), placeless]), () => []).push(change);
+    ensure(groups, stringifyExactly([actionOf(change), placeless]), () => []).push(change);
   }
   return [...groups.values()].flatMap(([first, ...same]) => {
     if (!first) return [];

@@ -2,8 +2,8 @@ import { isRecord, type AnyObject } from "../kube/objects.js";
 import { describeRef, problemText, refTo, type Ref } from "../runtime/api/problem.js";
 import type { StandardStatus } from "../runtime/api/status.js";
 import type { Parent } from "../runtime/derive/parent.js";
-import { blocksReadiness, problemsOf, statusOf } from "../runtime/report/report.js";
-import { ensure } from "../runtime/values.js";
+import { blocksReadiness, hasStandardStatus, problemsOf, statusOf } from "../runtime/report/report.js";
+import { bump, ensure } from "../runtime/values.js";
 import type { ClusterPreview } from "./cluster-preview.js";
 import { count } from "./terminal.js";
 
@@ -24,6 +24,8 @@ export interface HealthReport {
   /** Controllers whose parents' CRD is not installed. */
   notInstalled: string[];
   parents: ParentHealth[];
+  /** How many parents are labelled for each other instance. They are not judged here. */
+  otherInstances?: Record<string, number>;
   /** What concerns no single parent. */
   problems: Finding[];
 }
@@ -36,8 +38,9 @@ const outOfStep = (total: number, object: string): Finding => ({
 });
 
 /** What the operator reported and a preview cannot see: refused writes, fights, and URLs that fail. */
-function storedFindings({ object }: Parent): { findings: Finding[]; ready: boolean } {
-  const { status } = object as AnyObject;
+function storedFindings(parent: Parent): { findings: Finding[]; ready: boolean } {
+  const { object } = parent;
+  const status = hasStandardStatus(parent) && (object as AnyObject).status;
   const stored = (
     isRecord(status) && status.observedGeneration === object.metadata.generation ? status : {}
   ) as Partial<StandardStatus>;
@@ -52,7 +55,7 @@ function storedFindings({ object }: Parent): { findings: Finding[]; ready: boole
   };
 }
 
-function healthOf(parent: Parent, changes: number, now: number): ParentHealth {
+function healthOf(parent: Parent, changes: number): ParentHealth {
   const ref = refTo(parent.object);
   const derived = problemsOf(parent);
   const problems: Finding[] = derived.map((problem) => ({
@@ -68,11 +71,8 @@ function healthOf(parent: Parent, changes: number, now: number): ParentHealth {
   for (const message of waits)
     problems.push({ severity: "Warning", reason: "Progressing", object: describeRef(ref), message });
   if (changes > 0) problems.push(outOfStep(changes, describeRef(ref)));
-  const { counts = Object.fromEntries(parent.tally.counts) } = statusOf(
-    parent,
-    derived,
-    now,
-  ) as Partial<StandardStatus>;
+  const { counts = Object.fromEntries(parent.tally.counts) } = (statusOf(parent, derived) ??
+    {}) as Partial<StandardStatus>;
   return {
     ...ref,
     controller: parent.controller,
@@ -87,14 +87,13 @@ function healthOf(parent: Parent, changes: number, now: number): ParentHealth {
 /** Judges the cluster afresh, so that the answer is true whether or not the operator is running. */
 export function healthReport(
   { simulation, installation, blindSpots }: ClusterPreview,
-  now: number,
   namespace?: string,
 ): HealthReport {
   const changes = new Map<Parent | undefined, unknown[]>();
   for (const change of simulation.changes) ensure(changes, change.parent, () => []).push(change);
   const parents = simulation.parents
     .filter(({ object }) => !namespace || (object.metadata.namespace ?? namespace) === namespace)
-    .map((parent) => healthOf(parent, changes.get(parent)?.length ?? 0, now));
+    .map((parent) => healthOf(parent, changes.get(parent)?.length ?? 0));
 
   const problems = blindSpots.map((p): Finding => ({
     severity: "Error",
@@ -115,7 +114,10 @@ export function healthReport(
     problems.push({ severity: "Error", reason: "CRDMissing", object: "", message });
   }
   const operator = installation && { namespace: installation.namespace, leader: installation.leader };
+  const others = new Map<string, number>();
+  for (const { ceded } of runners) for (const instance of ceded.values()) bump(others, instance, 1);
   return {
+    otherInstances: others.size > 0 ? Object.fromEntries(others) : undefined,
     healthy: problems.length === 0 && parents.every(({ ready }) => ready),
     operator,
     notInstalled,

@@ -6,7 +6,7 @@ import { nameKey, type AnyObject } from "../kube/objects.js";
 import { readInputs } from "../manifests/files.js";
 import { loadManifests } from "../manifests/load.js";
 import { describeRef, refTo } from "../runtime/api/problem.js";
-import { BOOKKEEPING } from "../runtime/plan/claim.js";
+import { isBookkeeping } from "../runtime/plan/claim.js";
 import { problemsOf, standardStatusOf } from "../runtime/report/report.js";
 import { createLogger } from "../runtime/serve/logging.js";
 import { Operator } from "../runtime/serve/operator.js";
@@ -43,7 +43,7 @@ function summarise({ engine }: Operator): boolean {
     `${objects.inStep}/${objects.desired}`,
   ]);
   const written = [...engine.world.planner.targets.byAddress.values()].filter(
-    ({ mark }) => mark && mark.item !== BOOKKEEPING,
+    ({ mark }) => mark && !isBookkeeping(mark.item),
   );
   const objectRows = written.map(({ kind, name }) => [kind.kind, nameKey(name), kind.cluster]).sort();
   print(`\n${table([["PARENT", "READY", "OBJECTS"], ...parentRows]).join("\n")}`);

@@ -74,6 +74,9 @@ function screen(report: HealthReport, now: number, all: boolean): string[] {
       : []),
     ...report.problems.map((problem) => findingLine(problem)),
     ...(notInstalled.length > 0 ? [`Without their CRD: ${notInstalled.join(", ")}`] : []),
+    ...Object.entries(report.otherInstances ?? {}).map(([instance, total]) =>
+      oneLine(`Not judged: ${count(total, "parent")} labelled for --instance ${instance}`),
+    ),
     ...(operator?.leader ? [oneLine(`Leader: ${operator.leader} in ${operator.namespace}`)] : []),
     `${paint(report.healthy ? "green" : "red", report.healthy ? "Healthy" : "Unhealthy")}: ${count(report.parents.length, "parent")}, ${failing} not ready`,
   ];
@@ -93,7 +96,7 @@ export function addStatus(program: Command, product: Product): void {
   command.action(async (flags: PreviewFlags & { output: "text" | "json"; all?: boolean }) => {
     const now = flags.now ?? Date.now();
     const preview = await previewCluster(command, product, { ...flags, now });
-    const report = healthReport(preview, now, flags.namespace);
+    const report = healthReport(preview, flags.namespace);
     process.exitCode = preview.blindSpots.length > 0 ? 2 : report.healthy ? 0 : 1;
     if (flags.output === "json") process.stdout.write(toJson(report));
     else print(screen(report, now, flags.all ?? false).join("\n"));

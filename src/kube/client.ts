@@ -1,6 +1,7 @@
 import { backoffMs, pause } from "./backoff.js";
-import { Credentials } from "./credentials.js";
-import { ApiError, ConnectionError, hasCode, messageOf } from "./errors.js";
+import { Credentials, isEncrypted } from "./credentials.js";
+import { ApiError, ConnectionError, hasCode, messageOf, Silence } from "./errors.js";
+import { stringifyExactly } from "./integers.js";
 import { escapeForYaml, parseJson, readJson, readText } from "./json.js";
 import type { Connection } from "./kubeconfig.js";
 import { apiVersionOf, type AnyObject, type ApiResource, type ObjectName } from "./objects.js";
@@ -44,6 +45,7 @@ interface ListPage {
 
 const PAGE_SIZE = "500";
 const READ_ATTEMPTS = 4;
+const NO_CREDENTIALS = " (credentials are sent only over TLS: give the server as https://)";
 const metadataAs = (kind: string): Record<string, string> => ({
   accept: `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`,
 });
@@ -66,6 +68,7 @@ export class Client {
   private readonly transport: Transport;
   private readonly credentials: Credentials;
   private readonly host: string;
+  private readonly isEncrypted: boolean;
 
   constructor(
     connection: Connection,
@@ -75,6 +78,12 @@ export class Client {
     this.transport = new Transport(connection, options.pingMs);
     this.credentials = new Credentials(connection);
     this.host = new URL(connection.server).host;
+    this.isEncrypted = isEncrypted(connection);
+  }
+
+  /** For how long every attempt to connect has worked. */
+  reachableForMs(): number {
+    return Date.now() - (this.transport.reachableSince ?? Date.now());
   }
 
   close(): void {
@@ -93,7 +102,7 @@ export class Client {
         "user-agent": this.userAgent,
         ...options.headers,
       },
-      body: options.body === undefined ? undefined : escapeForYaml(JSON.stringify(options.body)),
+      body: options.body === undefined ? undefined : escapeForYaml(stringifyExactly(options.body)),
       timeoutMs: options.timeoutMs ?? 65_000,
       signal: options.signal,
       guard: options.guard,
@@ -105,7 +114,9 @@ export class Client {
         this.options.onResponse?.(method, String(response.status), this.host);
         if (response.status < 300 || response.status === 304) return response;
         const status = parseJson(await readText(response.body));
-        throw ApiError.fromStatus(response.status, status, response.headers["retry-after"]);
+        const refusal = ApiError.fromStatus(response.status, status, response.headers["retry-after"]);
+        if (hasCode(refusal, 401, 403) && !this.isEncrypted) refusal.message += NO_CREDENTIALS;
+        throw refusal;
       } catch (error) {
         if (options.signal?.aborted) throw error;
         if (error instanceof ConnectionError) this.options.onResponse?.(method, "<error>", this.host);
@@ -138,7 +149,7 @@ export class Client {
   /** Lists in pages. `keep` shrinks each item as it arrives, so that only one page is ever held whole. */
   async list<T = AnyObject>(
     resource: ApiResource,
-    query: Query & { firstItemOnly?: boolean } = {},
+    query: Query & { firstItemOnly?: boolean; onPage?: () => void } = {},
     keep: (item: AnyObject) => T = (item) => item as T,
     signal?: AbortSignal,
   ): Promise<{ items: T[]; resourceVersion: string }> {
@@ -165,14 +176,20 @@ export class Client {
       }
       // Items of built-in kinds come without their type.
       for (const item of page.items ?? []) items.push(keep(Object.assign(item, { apiVersion, kind: resource.kind })));
+      query.onPage?.();
       token = page.metadata.continue;
       if (!token || query.firstItemOnly) return { items, resourceVersion: page.metadata.resourceVersion ?? "" };
     }
   }
 
   /** Yields events in the batches in which they arrive, beginning with an empty one when the watch is open. */
-  async *watch(resource: ApiResource, query: Query, from: string, signal: AbortSignal): AsyncGenerator<WatchEvent[]> {
-    const seconds = 300 + Math.floor(Math.random() * 300);
+  async *watch(
+    resource: ApiResource,
+    query: Query,
+    from: string,
+    signal: AbortSignal,
+    seconds = 300,
+  ): AsyncGenerator<WatchEvent[]> {
     const { body } = await this.open("GET", pathOf(resource, { namespace: query.namespace }), {
       query: {
         watch: "true",
@@ -226,16 +243,21 @@ export class Client {
     });
   }
 
-  /** A JSON Patch if `body` is a list, otherwise a merge patch. */
+  /** A JSON Patch if `body` is a list, otherwise a merge patch. The server drops unknown fields unless it is `strict`. */
   patch(
     resource: ApiResource,
     name: ObjectName,
     body: object,
-    options: CallOptions & { subresource?: string } = {},
+    options: CallOptions & { subresource?: string; strict?: boolean } = {},
   ): Promise<AnyObject> {
     const headers = contentType(Array.isArray(body) ? "json-patch+json" : "merge-patch+json");
     const path = pathOf(resource, name) + (options.subresource ? `/${options.subresource}` : "");
-    return this.call("PATCH", path, { ...options, body, headers });
+    return this.call("PATCH", path, {
+      ...options,
+      body,
+      headers,
+      query: { fieldValidation: options.strict ? "Strict" : undefined },
+    });
   }
 
   /** Deletes the version described. Returns the object if something, such as a finalizer, keeps it for now. */
@@ -254,7 +276,7 @@ export class Client {
 
 function retryDelayMs(error: unknown, method: string, attempt: number): number | undefined {
   if (hasCode(error, 401)) return attempt === 1 ? 0 : undefined;
-  if (attempt >= READ_ATTEMPTS) return undefined;
+  if (attempt >= READ_ATTEMPTS || error instanceof Silence) return undefined;
   if (error instanceof ConnectionError)
     return error.unsent || method === "GET" ? backoffMs(attempt, 50, 500) : undefined;
   // A version from the future stays there, whatever Retry-After says.

@@ -66,8 +66,13 @@ async function runPlugin(plugin: ExecPlugin, connection: Connection, ca?: string
   }
 }
 
+export const isEncrypted = ({ server }: Connection): boolean => new URL(server).protocol === "https:";
+
 async function identify(connection: Connection): Promise<Identity> {
-  const { cluster, user } = connection;
+  const { cluster } = connection;
+  const { as, "as-groups": groups } = connection.user;
+  // As in kubectl, no credential is sent, or even fetched, for a server without TLS.
+  const user: Connection["user"] = isEncrypted(connection) ? connection.user : { as, "as-groups": groups };
   const ca = await inlineOrFile(cluster["certificate-authority-data"], cluster["certificate-authority"]);
   const plugin = user.exec ? await runPlugin(user.exec, connection, ca) : undefined;
   const provider = user["auth-provider"];

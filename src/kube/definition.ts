@@ -11,7 +11,7 @@ export const CUSTOM_RESOURCE_DEFINITIONS: ApiResource = {
 };
 
 const BUILT_IN_GROUP =
-  /^[^.]*$|^(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|networking|node|rbac\.authorization|scheduling|storage)\.k8s\.io$/;
+  /^[^.]*$|^(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|flowcontrol\.apiserver|internal\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage|storagemigration)\.k8s\.io$/;
 
 export const mayBeCustom = ({ group }: Pick<ApiResource, "group">): boolean => !BUILT_IN_GROUP.test(group);
 

@@ -34,6 +34,9 @@ export class ConnectionError extends Error {
   }
 }
 
+/** The other end said nothing for as long as the request was given. To ask again at once would only double the wait. */
+export class Silence extends ConnectionError {}
+
 export const hasCode = (error: unknown, ...codes: number[]): error is ApiError =>
   error instanceof ApiError && codes.includes(error.code);
 

@@ -1,5 +1,6 @@
 import type { Readable } from "node:stream";
 import { ConnectionError } from "./errors.js";
+import { parseExactly } from "./integers.js";
 
 const UNSAFE_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufffe\uffff]/g;
 
@@ -22,7 +23,7 @@ export function readText(body: Readable): Promise<string> {
 
 export function parseJson(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseExactly(text);
   } catch {
     // The parser's message quotes the text, which may be a Secret.
     return undefined;

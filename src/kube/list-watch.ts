@@ -1,7 +1,7 @@
 import { backoffMs, pause } from "./backoff.js";
 import type { Client, Query, WatchEvent } from "./client.js";
 import { definitionUid, notInstalled } from "./definition.js";
-import { ApiError, hasCode } from "./errors.js";
+import { ApiError, ConnectionError, hasCode } from "./errors.js";
 import type { AnyObject, ApiResource } from "./objects.js";
 
 export interface Subscription extends Query {
@@ -14,24 +14,51 @@ export interface Subscription extends Query {
 export interface Sink {
   /** Shrinks an object to what is worth holding. */
   keep(object: AnyObject): AnyObject;
-  listing(): void;
+  /** A list begins, or has given another page. */
+  listing(isFirstPage: boolean): void;
   listed(objects: AnyObject[], resourceVersion: string): void;
   changed(object: AnyObject, deleted: boolean): void;
   /** The watch is open and has covered everything up to this version. */
   watching(resourceVersion: string): void;
-  /** Another attempt always follows. */
+  /** Another attempt always follows, and a list before the watch counts as open again. */
   failed(error: unknown, failuresInARow: number): void;
 }
 
-type State = { step: "list" } | { step: "watch"; from: string; definition: string | undefined };
+export interface WatchTimings {
+  /** The longest that one watch is asked to last. Short, so that silence shows soon and no proxy cuts it as idle. */
+  termSeconds: number;
+  /** The longest time between two lists: a net under whatever makes a watch miss a change. */
+  relistMs: number;
+}
+
+export const WATCH_TIMINGS: WatchTimings = { termSeconds: 28, relistMs: 30 * 60_000 };
+
+interface Position {
+  from: string;
+  /** The uid of the kind's CRD. */
+  definition: string | undefined;
+}
+
+/**
+ * While a watch is broken, etcd may be restored from a snapshot. The server then accepts the old position, which is
+ * from the future or from another history, and says nothing. So only a list can vouch for the cache after any break.
+ * A short `replay` comes first, since only events show how an object was deleted.
+ */
+type State = { step: "list" } | { step: "watch"; at: Position; listAt: number } | { step: "replay"; at: Position };
 
 const MISSING_KIND_POLL_MS = 3000;
+const REPLAY_SECONDS = 1;
+/** A watch that lasted this long before it broke was a success. */
+const STEADY_MS = 5000;
 
 /** An object with a finalizer is deleted by a mere update. */
 const isDeletion = ({ type, object }: WatchEvent): boolean => type === "DELETED" || !!object.metadata.deletionTimestamp;
 
-const needsRelist = (error: unknown): boolean =>
-  hasCode(error, 404, 410) || (error instanceof ApiError && error.causes.includes("ResourceVersionTooLarge"));
+const canReplayAfter = (error: unknown): boolean =>
+  error instanceof ConnectionError ||
+  (error instanceof ApiError && ![404, 410].includes(error.code) && !error.causes.includes("ResourceVersionTooLarge"));
+
+const spread = (longest: number): number => longest * (0.75 + Math.random() / 4);
 
 /** Keeps a sink in step with the server until the signal aborts. It never gives up and never throws. */
 export async function listWatch(
@@ -40,53 +67,75 @@ export async function listWatch(
   subscription: Subscription,
   sink: Sink,
   signal: AbortSignal,
+  { termSeconds, relistMs }: WatchTimings = WATCH_TIMINGS,
 ): Promise<void> {
   const readDefinition = async (): Promise<string | undefined> =>
     subscription.confirmDeletions ? definitionUid(client, resource, signal) : undefined;
-  let state: State = { step: "list" };
+  let state = { step: "list" } as State;
   let failures = 0;
+  let failuresSinceList = 0;
+  let openedAt: number | undefined;
   let wasCustom = false;
 
   async function list(): Promise<State> {
     const definition = await readDefinition();
     if (wasCustom && !definition) throw notInstalled(resource);
-    sink.listing();
-    const { items, resourceVersion } = await client.list(resource, subscription, (item) => sink.keep(item), signal);
+    sink.listing(true);
+    const query = { ...subscription, onPage: () => sink.listing(false) };
+    const { items, resourceVersion } = await client.list(resource, query, (item) => sink.keep(item), signal);
     if ((await readDefinition()) !== definition) throw notInstalled(resource);
     wasCustom = definition !== undefined;
+    failuresSinceList = 0;
     if (!signal.aborted) sink.listed(items, resourceVersion);
-    return { step: "watch", from: resourceVersion, definition };
+    return { step: "watch", at: { from: resourceVersion, definition }, listAt: Date.now() + spread(relistMs) };
   }
 
-  async function watch(position: State & { step: "watch" }): Promise<void> {
-    const openedAt = performance.now();
-    // A reinstalled CRD is a new collection, in which the old position means nothing.
-    if (failures > 0 && (await readDefinition()) !== position.definition) throw notInstalled(resource);
-    for await (const events of client.watch(resource, subscription, position.from, signal)) {
-      const confirm = position.definition !== undefined && events.some(isDeletion);
-      if (confirm && (await readDefinition()) !== position.definition) throw notInstalled(resource);
+  async function follow(at: Position, seconds: number, onBatch?: () => void): Promise<void> {
+    for await (const events of client.watch(resource, subscription, at.from, signal, seconds)) {
+      const confirm = at.definition !== undefined && events.some(isDeletion);
+      if (confirm && (await readDefinition()) !== at.definition) throw notInstalled(resource);
       if (signal.aborted) return;
       for (const { type, object } of events) {
-        position.from = object.metadata.resourceVersion ?? position.from;
         if (type !== "BOOKMARK") sink.changed(sink.keep(object), type === "DELETED");
+        at.from = object.metadata.resourceVersion ?? at.from;
       }
-      if (events.length > 0 || performance.now() - openedAt > 10_000) failures = 0;
-      sink.watching(position.from);
+      onBatch?.();
     }
-    // A server that ends every watch at once must not be asked in a tight loop.
-    failures = performance.now() - openedAt < 1000 ? failures + 1 : 1;
-    await pause(backoffMs(failures, 50, 5000), signal);
+  }
+
+  async function watch(at: Position): Promise<void> {
+    const [seconds, askedAt] = [Math.ceil(spread(termSeconds)), Date.now()];
+    await follow(at, seconds, () => {
+      openedAt ??= Date.now();
+      sink.watching(at.from);
+    });
+    // Sooner means a server that is stopping. Much later means that this process was paused.
+    const lateMs = Date.now() - askedAt - seconds * 1000;
+    if (lateMs < -500 || lateMs > STEADY_MS) throw new ConnectionError("the watch was cut off");
+    failures = 0;
+  }
+
+  async function advance(current: State): Promise<State> {
+    if (current.step === "list") return list();
+    if (current.step === "watch") {
+      await watch(current.at);
+      return Date.now() < current.listAt ? current : { step: "list" };
+    }
+    // A reinstalled CRD is a new collection, in which the old position means nothing.
+    if ((await readDefinition()) !== current.at.definition) throw notInstalled(resource);
+    await follow(current.at, REPLAY_SECONDS);
+    return { step: "list" };
   }
 
   while (!signal.aborted) {
+    openedAt = undefined;
     try {
-      if (state.step === "list") state = await list();
-      else await watch(state);
+      state = await advance(state);
     } catch (error) {
       if (signal.aborted) return;
-      failures++;
-      if (needsRelist(error)) state = { step: "list" };
-      sink.failed(error, failures);
+      failures = Date.now() - (openedAt ?? Infinity) > STEADY_MS ? 1 : failures + 1;
+      state = state.step !== "list" && canReplayAfter(error) ? { step: "replay", at: state.at } : { step: "list" };
+      sink.failed(error, ++failuresSinceList);
       const asked = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
       const capMs = hasCode(error, 404) ? MISSING_KIND_POLL_MS : 10_000;
       await pause(Math.max(asked, backoffMs(failures, 100, capMs)), signal);

@@ -1,11 +1,12 @@
 import { once } from "node:events";
 import http from "node:http";
 import http2 from "node:http2";
+import type { Socket } from "node:net";
 import type { Duplex, Readable } from "node:stream";
 import { TLSSocket } from "node:tls";
 import type { Identity } from "./credentials.js";
 import { dial } from "./dial.js";
-import { ConnectionError, messageOf } from "./errors.js";
+import { ConnectionError, messageOf, Silence } from "./errors.js";
 import type { Connection } from "./kubeconfig.js";
 
 export interface HttpRequest {
@@ -38,6 +39,8 @@ const WINDOW_BYTES = 4 << 20;
 
 /** Carries requests to one API server, multiplexed over HTTP/2 where the other end speaks it. */
 export class Transport {
+  /** Undefined if the last attempt to connect failed. */
+  reachableSince?: number;
   private readonly channels = new Set<Channel>();
   private readonly url: URL;
   private connecting?: Promise<void>;
@@ -82,9 +85,20 @@ export class Transport {
     this.http1 = undefined;
   }
 
+  private async dial(identity: Identity, protocols: string[]): Promise<Socket> {
+    try {
+      const socket = await dial(this.connection, identity, protocols);
+      this.reachableSince ??= Date.now();
+      return socket;
+    } catch (error) {
+      this.reachableSince = undefined;
+      throw error;
+    }
+  }
+
   private async connect(identity: Identity): Promise<void> {
     try {
-      const socket = await dial(this.connection, identity, ["h2", "http/1.1"]);
+      const socket = await this.dial(identity, ["h2", "http/1.1"]);
       if (socket instanceof TLSSocket && socket.alpnProtocol === "h2") await this.openChannel(socket);
       else {
         socket.destroy();
@@ -135,7 +149,7 @@ export class Transport {
 
   private createAgent(identity: Identity): http.Agent {
     const createConnection = (_: unknown, done: (error: unknown, socket?: Duplex) => void): void => {
-      dial(this.connection, identity, ["http/1.1"]).then((socket) => done(null, socket), done);
+      this.dial(identity, ["http/1.1"]).then((socket) => done(null, socket), done);
     };
     return Object.assign(new http.Agent({ keepAlive: true }), { createConnection });
   }
@@ -147,12 +161,13 @@ export class Transport {
       const stream = channel.session.request(headers, { endStream: request.body === undefined });
       channel.streams++;
       let responded = false;
-      const release = limit(request, (error, timedOut) => {
+      const release = limit(request, (error) => {
         // Silence may mean a dead connection: later requests should not wait for the ping to find out.
-        if (timedOut && !responded) {
+        if (error instanceof Silence && !responded) {
           channel.accepting = false;
           channel.session.close();
         }
+        reject(error);
         stream.destroy(error);
       });
       const fail = (error?: Error): void => {
@@ -181,7 +196,12 @@ export class Transport {
       const outgoing = http.request({ agent, method, path, headers }, (response) =>
         resolve({ status: response.statusCode ?? 0, headers: response.headers, body: response }),
       );
-      const release = limit(request, (error) => outgoing.destroy(error));
+      const release = limit(request, (error) => {
+        // HTTP/1.1 has no ping, and idle connections that took the same path are likely dead too.
+        if (error instanceof Silence) for (const idle of Object.values(agent.freeSockets).flat()) idle?.destroy();
+        reject(error);
+        outgoing.destroy(error);
+      });
       outgoing.on("error", (error) => reject(new ConnectionError(error.message)));
       outgoing.once("close", release).end(body);
     });
@@ -189,9 +209,9 @@ export class Transport {
 }
 
 /** Calls `cancel` at the request's deadline or abort, unless the returned function was called first. */
-function limit({ timeoutMs, signal }: HttpRequest, cancel: (error: Error, timedOut: boolean) => void): () => void {
-  const timer = setTimeout(() => cancel(new Error(`no reply within ${timeoutMs / 1000} s`), true), timeoutMs);
-  const abort = (): void => cancel(new Error("the request was cancelled"), false);
+function limit({ timeoutMs, signal }: HttpRequest, cancel: (error: ConnectionError) => void): () => void {
+  const timer = setTimeout(() => cancel(new Silence(`no reply within ${timeoutMs / 1000} s`)), timeoutMs);
+  const abort = (): void => cancel(new ConnectionError("the request was cancelled"));
   signal?.addEventListener("abort", abort);
   return () => {
     clearTimeout(timer);

@@ -1,6 +1,7 @@
 import { Composer, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, Parser, visit } from "yaml";
 import type { Document, Tags, YAMLMap } from "yaml";
 import { messageOf, UserError } from "../kube/errors.js";
+import { setInteger } from "../kube/integers.js";
 import { isRecord } from "../kube/objects.js";
 import type { InputFile } from "./files.js";
 
@@ -31,15 +32,16 @@ function plainData(root: unknown, budget: number): unknown {
   const copy = (value: unknown, depth: number): unknown => {
     if (depth > MAX_DEPTH) throw new Error(`it is nested deeper than the limit of ${MAX_DEPTH} levels`);
     if (--left < 0) throw new Error(`its aliases add more than the limit of ${MAX_EXPANSION} values`);
-    if (Array.isArray(value)) return value.map((item) => copy(item, depth + 1));
     if (value instanceof Uint8Array) return Buffer.from(value).toString();
-    if (!isRecord(value)) return value;
-    const map = { ...value };
-    for (const key in map) {
-      if (map[key] === null) delete map[key];
-      else map[key] = copy(map[key], depth + 1);
+    if (typeof value !== "object" || value === null) return value;
+    const isList = Array.isArray(value);
+    const holder = (isList ? value.slice() : { ...value }) as Record<string, unknown>;
+    for (const [key, item] of Object.entries(holder)) {
+      if (item === null && !isList) delete holder[key];
+      else holder[key] = copy(item, depth + 1);
+      if (typeof item === "bigint") setInteger(holder, key, String(item));
     }
-    return map;
+    return holder;
   };
   return copy(root, 0);
 }
@@ -47,6 +49,7 @@ function plainData(root: unknown, budget: number): unknown {
 const OPTIONS = {
   version: "1.1",
   customTags: kubectlTags,
+  intAsBigInt: true,
   uniqueKeys: false,
   prettyErrors: false,
   logLevel: "error",

@@ -1,4 +1,5 @@
 import { stringify } from "yaml";
+import { digitsAt, stringifyExactly } from "../kube/integers.js";
 import { escapeForYaml } from "../kube/json.js";
 
 const STYLE = {
@@ -10,15 +11,20 @@ const STYLE = {
   indentSeq: false,
 } as const;
 
+function withDigits(this: object, key: unknown, value: unknown): unknown {
+  const digits = digitsAt(this, String(key));
+  return digits === undefined ? value : BigInt(digits);
+}
+
 /** YAML that kubectl, which reads version 1.1, takes back unchanged. Keys are sorted, as kubectl sorts them. */
 export function toYaml(value: unknown): string {
-  const text = stringify(value, STYLE);
+  const text = stringify(value, withDigits, STYLE);
   if (escapeForYaml(text) === text) return text;
   return escapeForYaml(
-    stringify(value, { ...STYLE, defaultStringType: "QUOTE_DOUBLE", defaultKeyType: "QUOTE_DOUBLE" }),
+    stringify(value, withDigits, { ...STYLE, defaultStringType: "QUOTE_DOUBLE", defaultKeyType: "QUOTE_DOUBLE" }),
   );
 }
 
 export const toYamlDocuments = (objects: readonly unknown[]): string => objects.map(toYaml).join("---\n");
 
-export const toJson = (value: unknown): string => `${escapeForYaml(JSON.stringify(value, undefined, 2))}\n`;
+export const toJson = (value: unknown): string => `${escapeForYaml(stringifyExactly(value, 2))}\n`;

@@ -10,11 +10,15 @@ export type Write =
 
 export interface DiscoverySink {
   discovered(discovery: Discovery): void;
-  failed(error: unknown): void;
+  failed(error: unknown, failuresInARow: number): void;
 }
 
 /** All that the engine does to a cluster. The operator has a real one; `render` and `diff` write to memory. */
 export interface ClusterApi {
+  /** False if `follow` lists once, and then says no more. */
+  readonly watches: boolean;
+  /** For how long every attempt to connect has worked. */
+  reachableForMs(): number;
   follow(resource: ApiResource, subscription: Subscription, sink: Sink, signal: AbortSignal): void;
   followDiscovery(sink: DiscoverySink, signal: AbortSignal): void;
   get(resource: ApiResource, name: ObjectName): Promise<AnyObject | undefined>;

@@ -57,18 +57,26 @@ export class Engine {
       fieldManager: identity.operator,
       lagging: new Set(),
       caughtUp: () => this.world.planner.knowledgeChanged(),
-      report: (kind, problem) => observer.readable?.(kind, problem),
+      observer,
     });
-    const planner = new Planner({ identity, cache, wake, instant: frozenAt !== undefined, now: () => clock.now() });
+    const threw = (controller: string, error: unknown): void => observer.threw?.(controller, error);
+    const planner = new Planner({
+      identity,
+      cache,
+      wake,
+      threw,
+      instant: frozenAt !== undefined,
+      now: () => clock.now(),
+    });
     this.world = {
       cache,
       clock,
       planner,
       graph: new Graph(wake),
       urls: new UrlPoller({ mode: options.urls, userAgent: identity.operator, track }),
-      discovery: new DiscoveryInput(options.cluster("")),
+      discovery: new DiscoveryInput(options.cluster(""), observer),
       assumptions: options.assumptions,
-      threw: (controller, error) => observer.threw?.(controller, error),
+      threw,
     };
     this.writer = new Writer({
       planner,
@@ -107,6 +115,7 @@ export class Engine {
     this.turn = undefined;
     if (this.stopped) return;
     this.turning = true;
+    planner.targets.inherit();
     do {
       graph.settle();
       planner.settle();

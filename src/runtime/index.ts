@@ -2,6 +2,7 @@
 export { compareText, groupOf, isRecord, nameKey, parseNameKey, timestamp } from "../kube/objects.js";
 export type { AnyObject, ApiResource, KubeObject, Labels, Metadata, ObjectName } from "../kube/objects.js";
 export type { Discovery } from "../kube/objects.js";
+export { mapValues } from "../kube/integers.js";
 export { isValidSelector, matchesSelector, type LabelSelector } from "../kube/selectors.js";
 export { defineController } from "./api/controller.js";
 export type { Controller, KubeconfigSecret, ParentResult, Result, StatusInput } from "./api/controller.js";
@@ -9,14 +10,14 @@ export { ConfigMap, isPlaceholder, Namespace, Secret, secretValue, Service, text
 export type { ServicePort } from "./api/core-kinds.js";
 export { durationMs, fields } from "./api/fields.js";
 export { defineKind, type Kind, type KindOptions } from "./api/kind.js";
-export { output, type Output, type OutputOptions, type Removal } from "./api/output.js";
+export { output, type Exclusion, type Output, type OutputOptions, type Removal } from "./api/output.js";
 export { isSavedState, unmarkedMetadata } from "./api/ownership.js";
 export { describeRef, refTo, type Problem, type Ref } from "./api/problem.js";
 export { defineIndex, defineMemo } from "./api/reader.js";
 export type { Attempt, Index, Memo, OwnerName, Reader, UrlRequest, UrlResult } from "./api/reader.js";
 export { defineResource, withRules, type ObjectOf, type Resource } from "./api/resource.js";
 export type { Condition, StandardStatus } from "./api/status.js";
-export { byAge, digest, equal, generatedName, own } from "./values.js";
+export { byAge, digest, ensure, equal, generatedName, own } from "./values.js";
 export { UserError } from "../kube/errors.js";
 export { crdOf, standInCrdOf } from "./api/crd.js";
 export type { ControllerGroup, Flag, Settings } from "./api/group.js";

@@ -3,30 +3,14 @@ import { pause } from "../kube/backoff.js";
 import type { Client } from "../kube/client.js";
 import { CUSTOM_RESOURCE_DEFINITIONS, definitionUid, mayBeCustom } from "../kube/definition.js";
 import { Discoverer } from "../kube/discovery.js";
+import { Silence } from "../kube/errors.js";
 import type { Discovery } from "../kube/objects.js";
-import { listWatch, type Sink, type Subscription } from "../kube/list-watch.js";
-import { isRecord, qualifiedPlural, type AnyObject, type ApiResource, type ObjectName } from "../kube/objects.js";
+import { listWatch, type Sink, type Subscription, type WatchTimings } from "../kube/list-watch.js";
+import { qualifiedPlural, type AnyObject, type ApiResource, type ObjectName } from "../kube/objects.js";
 import type { ClusterApi, DiscoverySink, Write } from "./cluster-api.js";
-import { equal, own } from "./values.js";
-
-interface PatchOperation {
-  op: "add" | "remove" | "replace" | "test";
-  path: string;
-  value?: unknown;
-}
+import { applyByPatch, patchInPlace, repeatsListKeys } from "./patches.js";
 
 const DISCOVERY_INTERVAL_MS = 2000;
-/** Patched key by key: the cache does not hold every annotation, and others' keys must stay. */
-const KEYED = new Set(["", "/metadata", "/metadata/labels", "/metadata/annotations", "/data", "/binaryData"]);
-
-function changes(path: string, before: unknown, after: unknown): PatchOperation[] {
-  if (equal(before, after)) return [];
-  if (after === undefined) return [{ op: "remove", path }];
-  if (!KEYED.has(path) || !isRecord(before) || !isRecord(after)) return [{ op: "add", path, value: after }];
-  return Object.keys({ ...before, ...after }).flatMap((key) =>
-    changes(`${path}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`, own(before, key), own(after, key)),
-  );
-}
 
 /** A CRD with no served version, or whose names were refused, is not late: it has no objects to show. */
 function isMeantToBeServed(definition: AnyObject | undefined): definition is AnyObject {
@@ -40,14 +24,21 @@ function isMeantToBeServed(definition: AnyObject | undefined): definition is Any
 
 /** A real API server. */
 export class LiveCluster implements ClusterApi {
+  readonly watches = true;
+
   /** `guard` throws when this process may not write. */
   constructor(
     private readonly client: Client,
     private readonly guard?: () => void,
+    private readonly timings?: WatchTimings,
   ) {}
 
+  reachableForMs(): number {
+    return this.client.reachableForMs();
+  }
+
   follow(resource: ApiResource, subscription: Subscription, sink: Sink, signal: AbortSignal): void {
-    void listWatch(this.client, resource, subscription, sink, signal);
+    void listWatch(this.client, resource, subscription, sink, signal, this.timings);
   }
 
   followDiscovery(sink: DiscoverySink, signal: AbortSignal): void {
@@ -56,6 +47,7 @@ export class LiveCluster implements ClusterApi {
     const discoverer = new Discoverer(this.client);
     const poll = async (): Promise<void> => {
       let complete: Discovery | undefined;
+      let failures = 0;
       while (!signal.aborted) {
         try {
           const discovery = await discoverer.discover(signal);
@@ -64,8 +56,10 @@ export class LiveCluster implements ClusterApi {
             complete = missing.length === 0 ? discovery : undefined;
             sink.discovered({ ...discovery, unavailable: [...discovery.unavailable, ...missing] });
           }
+          failures = 0;
         } catch (error) {
-          if (!signal.aborted) sink.failed(error);
+          complete = undefined;
+          if (!signal.aborted) sink.failed(error, error instanceof Silence ? Infinity : ++failures);
         }
         await pause(DISCOVERY_INTERVAL_MS, signal);
       }
@@ -107,16 +101,13 @@ export class LiveCluster implements ClusterApi {
         // No object has version 1, so the server creates a missing one and refuses an existing one.
         const { uid, resourceVersion = "1" } = live?.metadata ?? {};
         const metadata = { ...object.metadata, uid, resourceVersion };
-        return this.client.apply(resource, { ...object, metadata }, options);
+        return this.client.apply(resource, { ...object, metadata }, options).catch((error: unknown) => {
+          if (!repeatsListKeys(error)) throw error;
+          return applyByPatch(this.client, resource, object, live, options);
+        });
       }
-      case "replace": {
-        const operations: PatchOperation[] = [
-          { op: "test", path: "/metadata/uid", value: live.metadata.uid },
-          { op: "replace", path: "/metadata/resourceVersion", value: live.metadata.resourceVersion },
-          ...changes("", live, object),
-        ];
-        return this.client.patch(resource, live.metadata, operations, options);
-      }
+      case "replace":
+        return patchInPlace(this.client, resource, live, object, options);
       case "delete":
         return this.client.delete(resource, live.metadata, options);
     }

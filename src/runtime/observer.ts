@@ -1,5 +1,4 @@
 import type { AnyObject } from "../kube/objects.js";
-import type { Kind } from "./api/kind.js";
 import type { Problem } from "./api/problem.js";
 import type { Step } from "./plan/verdict.js";
 import type { Target } from "./plan/target.js";
@@ -10,8 +9,12 @@ export interface Observer {
   requested?(method: string, code: string, host: string): void;
   derived?(controller: string): void;
   threw?(controller: string, error: unknown): void;
-  /** A kind became unreadable or, without a problem, readable again. */
-  readable?(kind: Kind, problem: Problem | undefined): void;
+  /** A kind, an object or discovery became unreadable or, without a problem, readable again. */
+  readable?(subject: string, problem: Problem | undefined): void;
+  /** A watch broke, and is being opened again. */
+  interrupted?(subject: string, error: unknown): void;
+  /** A list had an older version than was seen before. */
+  wentBack?(subject: string): void;
   queued?(controller: string, isRetry: boolean): void;
   dequeued?(controller: string, waitedSeconds: number): void;
   worked?(controller: string, seconds: number, problem: Problem | undefined): void;

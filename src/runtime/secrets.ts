@@ -1,23 +1,17 @@
+import { mapValues } from "../kube/integers.js";
 import { isRecord } from "../kube/objects.js";
 import { isPlaceholder } from "./api/core-kinds.js";
 
 /** A copy in which every Secret value is replaced, in Secrets nested inside other objects too. */
 export function mapSecretValues<T>(value: T, replace: (encoded: string, key: string) => string): T {
-  if (Array.isArray(value)) return value.map((item: unknown) => mapSecretValues(item, replace)) as T;
+  if (Array.isArray(value)) return mapValues(value, (item) => mapSecretValues(item, replace));
   if (!isRecord(value)) return value;
-  const mapValues = (section: unknown): unknown =>
+  const replaced = (section: unknown): unknown =>
     isRecord(section)
-      ? Object.fromEntries(
-          Object.entries(section).map(([key, text]) => [
-            key,
-            isPlaceholder(String(text)) ? text : replace(String(text), key),
-          ]),
-        )
+      ? mapValues(section, (text, key) => (isPlaceholder(String(text)) ? text : replace(String(text), String(key))))
       : section;
-  const isValues = (key: string): boolean => value.kind === "Secret" && (key === "data" || key === "stringData");
-  return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [key, isValues(key) ? mapValues(item) : mapSecretValues(item, replace)]),
-  ) as T;
+  const isValues = (key: unknown): boolean => value.kind === "Secret" && (key === "data" || key === "stringData");
+  return mapValues(value, (item, key) => (isValues(key) ? replaced(item) : mapSecretValues(item, replace)));
 }
 
 export const HIDDEN = "<hidden>";

@@ -1,10 +1,12 @@
 import { hash } from "node:crypto";
+import { haveSameDigits, stringifyExactly } from "../kube/integers.js";
 import { compareText, isRecord } from "../kube/objects.js";
 
 /** Deep equality of plain data. An undefined property equals an absent one, as it does in JSON. */
 export function equal(a: unknown, b: unknown): boolean {
   if (a === b) return true;
-  if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));
+  if (Array.isArray(a))
+    return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i])) && haveSameDigits(a, b);
   if (!isRecord(a) || !isRecord(b)) return false;
   if (a instanceof Map) return b instanceof Map && equal([...a], [...b]);
   if (a instanceof Set) return b instanceof Set && equal([...a], [...b]);
@@ -13,7 +15,7 @@ export function equal(a: unknown, b: unknown): boolean {
   if (!isPlain(a) || !isPlain(b)) return false;
   for (const key in a) if (!equal(a[key], own(b, key))) return false;
   for (const key in b) if (b[key] !== undefined && !Object.hasOwn(a, key)) return false;
-  return true;
+  return haveSameDigits(a, b);
 }
 
 function isPlain(value: object): boolean {
@@ -25,12 +27,11 @@ function isPlain(value: object): boolean {
 export const own = <T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined =>
   record && Object.hasOwn(record, key) ? record[key] : undefined;
 
-const sortKeys = (_: string, value: unknown): unknown =>
-  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => compareText(a, b))) : value;
+const sortKeys = (map: object): object => Object.fromEntries(Object.entries(map).sort(([a], [b]) => compareText(a, b)));
 
 /** A hex fingerprint of JSON data that does not depend on the order of keys. */
 export const digest = (value: unknown, length = 16): string =>
-  hash("sha256", JSON.stringify(value, sortKeys)).slice(0, length);
+  hash("sha256", stringifyExactly(value, undefined, sortKeys)).slice(0, length);
 
 /**
  * A valid object name or label value of at most 63 characters. It begins with `parts`, for people, and ends in a hash
@@ -71,3 +72,6 @@ export function byAge(
     compareText(a.metadata.name, b.metadata.name)
   );
 }
+
+/** The later value, or the earlier one where that is equal, so that from then on identity tells them apart. */
+export const unlessEqual = <T>(earlier: T, later: T): T => (equal(earlier, later) ? earlier : later);

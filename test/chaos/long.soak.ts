@@ -3,7 +3,7 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, it } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { Storm } from "./storm.js";
+import { SLOW_FAULTS, Storm } from "./storm.js";
 
 const cluster = useCluster();
 const [seed, faults] = [Number(process.env.SOAK_SEED ?? 1), Number(process.env.SOAK_FAULTS ?? 300)];
@@ -16,7 +16,7 @@ it(`survives ${faults} faults with seed ${seed}, and its memory stays flat`, asy
   const storm = await new Storm(cluster, seed).begin();
   const heaps: number[] = [];
   for (let fault = 1; fault <= faults; fault++) {
-    await storm.strike(fault % 100 === 50 ? "API server restart" : undefined);
+    await storm.strike(fault % 50 === 25 ? SLOW_FAULTS[Math.floor(fault / 50) % SLOW_FAULTS.length] : undefined);
     if (fault % 10 !== 0) continue;
     await storm.calm();
     collect();

@@ -31,6 +31,7 @@ export class Referee {
   readonly violations: string[] = [];
   snapshots = 0;
   private applied = new Map<string, object>();
+  private readonly everApplied = new Map<string, object>();
   private readonly roots = new Map<string, string[]>();
 
   constructor(private readonly cluster: TestCluster) {}
@@ -44,6 +45,17 @@ export class Referee {
     for (const [key, { kind, metadata }] of this.applied)
       if (!world.has(key)) await this.cluster.delete(kind, nameKey(metadata));
     this.applied = world;
+    for (const [key, object] of world) this.everApplied.set(key, object);
+  }
+
+  /** After a restore: applies everything again, and removes the inputs that came back. */
+  async rewound(dials: Dials) {
+    this.roots.clear();
+    for (const [key, object] of this.everApplied) {
+      if (await this.cluster.get(object.kind, nameKey(object.metadata))) this.applied.set(key, object);
+      else this.applied.delete(key);
+    }
+    await this.set(dials, true);
   }
 
   /** For `FaultProxy.onWrite`: the operator has yet to hear the answer, so it cannot cover its tracks. */

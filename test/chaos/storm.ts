@@ -4,6 +4,7 @@ import { expect } from "vitest";
 import { hasCode } from "../../src/kube/errors.js";
 import { nameKey } from "../../src/runtime/index.js";
 import type { TestCluster } from "../support/cluster.js";
+import { takeSnapshot } from "../support/etcd.js";
 import { outputsIn } from "../support/examples.js";
 import type { Fault, FaultProxy } from "../support/fault-proxy.js";
 import { chosenControllers } from "../support/manifests.js";
@@ -30,6 +31,8 @@ const WATCHED = [
   "/",
 ];
 
+export const SLOW_FAULTS = ["API server restart", "etcd restored"];
+
 /** All five controllers behind the fault proxy, under seeded edits, deletions and faults. */
 export class Storm {
   readonly referee: Referee;
@@ -50,11 +53,13 @@ export class Storm {
     410: () => this.proxy.expireWatches(),
     429: (random) => this.afflict({ answer: 429, retryAfter: 1 }, random),
     "5xx": (random) => this.afflict({ answer: [500, 502, 503, 504][random % 4] }, random),
+    "reads keep failing": (random) => this.failReads(WATCHED[random % WATCHED.length].replace("?", ""), random),
     "lost reply": (random) => this.proxy.inject(({ isWrite }) => isWrite, { lose: "reply" }, 1 + (random % 4)),
     "delayed watch": (random) => this.proxy.delayWatches(({ path }) => path.includes(WATCHED[random % WATCHED.length])),
     "expired token": () => this.rotateToken(),
     "CRD reinstalled": (random) => this.reinstall(REMOVABLE_CRDS[random % REMOVABLE_CRDS.length]),
     "API server restart": () => this.cluster.plane.stopApiServer().then(() => this.cluster.plane.startApiServer()),
+    "etcd restored": () => this.restore(),
   };
 
   constructor(
@@ -78,7 +83,7 @@ export class Storm {
   }
 
   /** One fault, with edits before and after it, so that it meets work in progress. */
-  async strike(fault = this.pick(Object.keys(this.faults).filter((name) => name !== "API server restart"))) {
+  async strike(fault = this.pick(Object.keys(this.faults).filter((name) => !SLOW_FAULTS.includes(name)))) {
     await this.edit();
     this.diary.push(fault);
     await this.faults[fault](this.random());
@@ -137,6 +142,21 @@ export class Storm {
 
   private afflict(fault: Fault, random: number) {
     this.proxy.inject(({ isWrite }) => isWrite || random % 3 === 0, fault, 1 + (random % 5));
+  }
+
+  /** Until the next calm. Open watches are ended, so that they meet it too. */
+  private failReads(part: string, random: number) {
+    const isAfflicted = ({ method, path }) => method === "GET" && path.includes(part);
+    this.proxy.inject(isAfflicted, { answer: [500, 503][random % 2] });
+    this.proxy.expireWatches(isAfflicted);
+  }
+
+  private async restore() {
+    const restore = await takeSnapshot(this.cluster);
+    await this.edit();
+    await this.calm();
+    await restore();
+    await this.referee.rewound(this.dials);
   }
 
   private async rotateToken() {

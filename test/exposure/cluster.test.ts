@@ -213,3 +213,29 @@ it.each([
   await expect(cluster.apply(invalid)).rejects.toThrow(message);
   expect(JSON.stringify((await render(invalid)).problems)).toContain(message);
 });
+
+it("creates nothing, and keeps what is live, while Services cannot be read", async () => {
+  const { operator } = await running(exposure("blue", "a"));
+  const isServices = ({ path }) => path.includes("/services");
+  const heal = operator.proxy.inject(isServices, { answer: 503 });
+  operator.proxy.expireWatches(isServices);
+  await cluster.untilReason("Exposure", "blue/a", "ReadFailed");
+  takeWrites(operator.proxy);
+  const alias = { ...service("green", "alias"), spec: { type: "ExternalName", externalName: "api.blue.svc" } };
+  await cluster.apply(alias, exposure("green", "b", { service: { name: "alias" } }));
+  await cluster.untilReason("Exposure", "green/b", "ReadFailed");
+  await operator.settled();
+  expect(takeWrites(operator.proxy)).toEqual([]);
+  heal();
+  await cluster.untilReason("Exposure", "green/b", "BackendNotAllowed");
+});
+
+it("gives a host to nobody younger while the older Exposure's certificate cannot be read", async () => {
+  const proxy = await cluster.proxy();
+  const heal = proxy.inject(({ path }) => path.endsWith("/secrets/wildcard"), { answer: 503 });
+  await cluster.apply(base, exposure("blue", "a", TERMINATE), exposure("green", "a"));
+  await cluster.operator({ proxy });
+  await cluster.untilReason("Exposure", "green/a", "HostConflict");
+  heal();
+  await cluster.untilReason("Exposure", "blue/a");
+});

@@ -122,6 +122,18 @@ describe("credentials", () => {
     ).rejects.toThrow("Install it.");
   });
 
+  it("are not sent without TLS, and a refusal says so", async () => {
+    const sent: unknown[] = [];
+    const server = http.createServer(
+      ({ headers }, response) => sent.push(headers.authorization) && response.writeHead(401).end(),
+    );
+    const url = `http://127.0.0.1:${await listening(server)}`;
+    for (const user of [{ token: "secret" }, { username: "name", password: "secret" }]) {
+      await expect(connect({ server: url, user }).call("GET", "/api")).rejects.toThrow("only over TLS");
+    }
+    expect(new Set(sent)).toEqual(new Set([undefined]));
+  });
+
   it("are not sent to a server that the CA does not vouch for", async () => {
     await expect(whoAmI(connect({ cluster: { "certificate-authority-data": btoa(authority.cert) } }))).rejects.toThrow(
       /cannot reach.*certificate/,
@@ -181,7 +193,7 @@ async function following(client: Client) {
   onTestFinished(() => stop.abort());
   const sink = {
     keep: (object) => object,
-    listing: () => seen.lists++,
+    listing: (isFirstPage) => isFirstPage && seen.lists++,
     listed: (objects) => (seen.objects = new Map(objects.map((object) => [object.metadata.name, object]))),
     changed: (object) => seen.objects.set(object.metadata.name, object),
     watching: () => (seen.open = true),
@@ -240,10 +252,10 @@ describe("requests", () => {
 describe("a watch", () => {
   const future = { answer: 504, cause: "ResourceVersionTooLarge", retryAfter: 0 };
   it.each([
-    ["a reset", (proxy) => proxy.resetConnections(), 1],
-    ["a silently dead connection", (proxy) => proxy.silenceConnections(), 1],
+    ["a reset", (proxy) => proxy.resetConnections(), 2],
+    ["a silently dead connection", (proxy) => proxy.silenceConnections(), 2],
     ["GOAWAY", (proxy) => proxy.goAway(), 1],
-    ["GOAWAY on a connection that then dies", (proxy) => [proxy.goAway(), proxy.silenceConnections()], 1],
+    ["GOAWAY on a connection that then dies", (proxy) => [proxy.goAway(), proxy.silenceConnections()], 2],
     ["410", (proxy) => proxy.expireWatches(), 2],
     [
       "a version from the future",
@@ -256,6 +268,6 @@ describe("a watch", () => {
     fault(proxy);
     await cluster.apply(configMap(seen.ns, "later", {}));
     await eventually(() => expect([...seen.objects.keys()]).toEqual(["later"]));
-    expect(seen.lists).toBe(lists);
+    await eventually(() => expect(seen.lists).toBe(lists));
   });
 });

@@ -11,6 +11,7 @@ const names = async (ns: string) => (await cluster.list(KIND, ns)).map(({ metada
 async function running(spec: object = {}, ...others: ((ns: string) => object)[]) {
   const ns = await cluster.namespace("ml", MESHED);
   await cluster.apply(
+    defaultMode("Standard"),
     others.map((make) => make(ns)),
     service(ns),
     mtls(spec),
@@ -134,4 +135,13 @@ it("keeps a policy that is handed on until its successor exists", async () => {
   expect(await cluster.get(KIND, key)).toBeDefined();
   refusal();
   await cluster.untilGone(KIND, key);
+});
+
+it("keeps its policies when KServe's configuration goes, after a restart too", async () => {
+  const { key, operator } = await running({ deploymentModes: ["Knative"] }, () => defaultMode("Serverless"));
+  await cluster.delete("ConfigMap", "kserve/inferenceservice-config");
+  await cluster.until("InferenceMTLS", "models", { status: { problems: [{ reason: "UnknownMode" }] } });
+  await operator.stop();
+  await (await cluster.operator()).settled();
+  expect(await cluster.get(KIND, key)).toBeDefined();
 });

@@ -2,7 +2,21 @@ import { expect, it } from "vitest";
 import { configMap, namespace, render } from "../support/manifests.js";
 import { defaultMode, MESHED, mtls, policy, service } from "./fixture.js";
 
-const derive = (...inputs: object[]) => render([namespace("ml", MESHED), inputs], { controllers: "mtls" });
+const emptyConfig = configMap("kserve", "inferenceservice-config", {});
+const isConfig = ({ kind }) => kind === "ConfigMap";
+const derive = (...inputs: object[]) =>
+  render([namespace("ml", MESHED), inputs.some(isConfig) ? [] : emptyConfig, inputs], { controllers: "mtls" });
+
+it.each([
+  [["Knative"], 0],
+  [["Knative", "Standard"], 1],
+])("says where it looked for KServe's configuration, and for %j writes %i", async (deploymentModes, written) => {
+  const result = await render([namespace("ml", MESHED), mtls({ deploymentModes }), service("ml")], {
+    controllers: "mtls",
+  });
+  const message = expect.stringContaining("ConfigMap kserve/inferenceservice-config does not exist");
+  expect([result.problems, result.objects.length]).toMatchObject([[{ reason: "UnknownMode", message }], written]);
+});
 
 it("writes one policy per component, and no portLevelMtls without ports", async () => {
   const { objects } = await derive(mtls({ components: ["predictor", "explainer"], plaintextPorts: [] }), service("ml"));

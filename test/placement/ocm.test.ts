@@ -1,5 +1,9 @@
+import { existsSync } from "node:fs";
+import path from "node:path";
 import { describe, expect, it } from "vitest";
-import { useCluster } from "../support/cluster.js";
+import { readCrds } from "../../src/cli/sandbox-setup.js";
+import { REAL_CRDS, useCluster } from "../support/cluster.js";
+import { start } from "../support/command.js";
 import { configMap, namespace, secret } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 import { conditionIn, customTransform, deployment, managedCluster, policy, templated } from "../support/placement.js";
@@ -163,4 +167,68 @@ describe("delivery by ManifestWork", () => {
     expect(await cluster.list("ManifestWork", site)).toHaveLength(20);
     expect(operator.proxy.writes.filter(({ method }) => method === "DELETE")).toEqual([]);
   });
+});
+
+describe("a cluster that is leaving", () => {
+  it("does not get its works again", async () => {
+    const { ns, site, operator } = await running((ns) => [configMap(ns, "c", {})]);
+    await cluster.patch("ManagedCluster", site, { metadata: { finalizers: ["example.org/cleanup"] } });
+    await cluster.delete("ManagedCluster", site);
+    await operator.settled();
+    await cluster.delete("ManifestWork", `${site}/${(await worksOn(site)).c.metadata.name}`);
+    await cluster.apply(configMap(ns, "new", {}));
+    await operator.settled();
+    expect(await worksOn(site)).toEqual({});
+  });
+
+  it("keeps its objects under deletion-policy Keep, and the documented wait lasts until the agent knows", async () => {
+    const { site, operator } = await running((ns) => [configMap(ns, "c", {})]);
+    await report((await worksOn(site)).c, "True");
+    await cluster.patch("ManagedCluster", site, {
+      metadata: { annotations: { "meshwright.dev/deletion-policy": "Keep" } },
+    });
+    await eventually(async () =>
+      expect((await worksOn(site)).c.spec.deleteOption).toEqual({ propagationPolicy: "Orphan" }),
+    );
+    const { binaries, kubeconfig } = cluster.plane;
+    const args = ["wait", "manifestworks", "-n", site, "--all", "--for=condition=Applied", "--timeout=0"];
+    const wait = async () =>
+      (
+        await start(binaries.kubectl, args, {
+          env: { KUBECONFIG: kubeconfig, HOME: cluster.plane.workspace.directory },
+        }).ended
+      ).code;
+    expect(await wait()).toBe(1);
+    await report((await worksOn(site)).c, "True");
+    expect(await wait()).toBe(0);
+    expect((await cluster.untilReason("BindingPolicy", "p")).errors).toEqual([expect.stringContaining("ClusterKept")]);
+    await cluster.delete("ManagedCluster", site);
+    await operator.settled();
+    expect(Object.keys(await worksOn(site))).toEqual(["c"]);
+  });
+});
+
+it("keeps its works' names when the policy goes to another instance", async () => {
+  const { ns, site, operator } = await running((ns) => [configMap(ns, "c", {})]);
+  const { metadata } = (await worksOn(site)).c;
+  await cluster.patch("BindingPolicy", "p", { metadata: { labels: { "meshwright.dev/instance": "next" } } });
+  await operator.settled();
+  await cluster.apply(configMap(ns, "c", { k: "next" }));
+  await (await cluster.operator({ instance: "next" })).settled();
+  expect(await cluster.list("ManifestWork", site)).toMatchObject([
+    { metadata: { uid: metadata.uid }, spec: { workload: { manifests: [{ data: { k: "next" } }] } } },
+  ]);
+});
+
+it("sends nothing that Open Cluster Management 1.0 lacks", async () => {
+  const folder = path.join(REAL_CRDS, "../more-crds");
+  const older = existsSync(folder)
+    ? (await readCrds(folder)).filter(({ spec }) => spec.names.kind === "ManifestWork")
+    : [];
+  await cluster.apply(older);
+  const { site, operator } = await running((ns) => [configMap(ns, "c", {})]);
+  const [{ body }] = operator.proxy.objectWrites.filter(({ path }) => path.includes("/manifestworks"));
+  expect(Object.keys(JSON.parse(body).spec.manifestConfigs[0])).toEqual(["resourceIdentifier", "updateStrategy"]);
+  expect(Object.keys(await worksOn(site))).toEqual(["c"]);
+  await cluster.apply(cluster.crds);
 });

@@ -2,8 +2,17 @@ import { describe, expect, it } from "vitest";
 import { parsePath } from "../../src/controllers/placement/custom-transforms.js";
 import { withoutHubFields } from "../../src/controllers/placement/hub-fields.js";
 import { registration } from "../../src/controllers/placement/inventory.js";
+import { cli } from "../support/command.js";
 import { chosenControllers, configMap, namespace, render, secret } from "../support/manifests.js";
-import { customTransform, managedCluster, policy, templated, widgetCrd, withMetadata } from "../support/placement.js";
+import {
+  customTransform,
+  deployment,
+  managedCluster,
+  policy,
+  templated,
+  widgetCrd,
+  withMetadata,
+} from "../support/placement.js";
 
 const inShop = policy("p", [{ namespaces: ["shop"] }]);
 
@@ -192,3 +201,73 @@ describe("direct delivery", () => {
     expect(problems).toMatchObject([{ reason: "ClusterUnreachable", severity: "Error" }]);
   });
 });
+
+describe("what the hub's controllers wrote", () => {
+  const stripped = (apiVersion: string, kind: string, content: object, metadata: object = {}) =>
+    withoutHubFields({ apiVersion, kind, metadata: { name: "x", ...metadata }, ...content });
+
+  it("goes from a bound volume, which stays reserved for its claim", () => {
+    const annotations = { "pv.kubernetes.io/bound-by-controller": "yes", "pv.kubernetes.io/provisioned-by": "csi" };
+    const claim = { namespace: "shop", name: "reports" };
+    const spec = { claimRef: { ...claim, uid: "hub", resourceVersion: "416" } };
+    const { metadata, spec: sent } = stripped("v1", "PersistentVolume", { spec }, { annotations });
+    expect([metadata, sent, spec.claimRef.uid]).toEqual([{ name: "x" }, { claimRef: claim }, "hub"]);
+  });
+
+  it("goes from an exported Pod, and from a file only what no Pod can be made with", () => {
+    const spec = { nodeName: "n", priority: 5, ephemeralContainers: [{}] };
+    expect(stripped("v1", "Pod", { spec }, { uid: "u" }).spec).toEqual({});
+    expect(stripped("v1", "Pod", { spec }).spec).toEqual({ nodeName: "n", priority: 5 });
+  });
+
+  it("goes from an account's generated Secrets, and from injected CA bundles", () => {
+    const secrets = [{ name: "x-token-ab1de" }, { name: "mine" }];
+    expect(stripped("v1", "ServiceAccount", { secrets }).secrets).toEqual([{ name: "mine" }]);
+    const webhooks = [{ clientConfig: { url: "u", caBundle: "hub" } }];
+    const hooks = (metadata) =>
+      stripped("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", { webhooks }, metadata).webhooks;
+    expect(hooks({ annotations: { "cert-manager.io/inject-ca-from": "a/b" } })).toEqual([
+      { clientConfig: { url: "u" } },
+    ]);
+    expect(hooks({})).toEqual(webhooks);
+  });
+
+  it("goes from annotations that no user wrote", () => {
+    const by = (manager: string, key: string, subresource?: string) => ({
+      ...{ manager, subresource },
+      fieldsV1: { "f:metadata": { "f:annotations": { [`f:${key}`]: {} } } },
+    });
+    const managedFields = [
+      by("kube-controller-manager", "a"),
+      by("calico", "b", "status"),
+      by("kubelet", "c"),
+      by("helm", "c"),
+    ];
+    const { metadata } = stripped("v1", "Pod", {}, { annotations: { a: "", b: "", c: "" }, managedFields });
+    expect(metadata.annotations).toEqual({ c: "" });
+  });
+});
+
+it("has the agent update, not apply, a workload with repeated keys", async () => {
+  const withEnv = (name: string, ...names: string[]) => {
+    const object = deployment("shop", name);
+    Object.assign(object.spec.template.spec.containers[0], { env: names.map((name) => ({ name })) });
+    return object;
+  };
+  const result = await works(inShop, managedCluster("oslo"), withEnv("a", "X", "X"), withEnv("b", "X", "Y"));
+  expect(result.works.map(({ spec }) => spec.manifestConfigs[0].updateStrategy.type)).toEqual([
+    "Update",
+    "ServerSideApply",
+  ]);
+});
+
+it.each(["yaml", "json"])(
+  "renders large integers with all their digits, as %s, through templates too",
+  async (format) => {
+    const widget = `{apiVersion: example.org/v1, kind: Widget, size: 9007199254740993, spec: {sizes: [9223372036854775807]},
+    metadata: {name: w, namespace: shop, annotations: {control.kubestellar.io/expand-templates: "true"}}}`;
+    const input = [widget, JSON.stringify(inShop), JSON.stringify(managedCluster("oslo"))].join("\n---\n");
+    const { stdout } = await cli(["render", "-f-", "--delivery=ocm", "--instance=hub", "-o", format], { input });
+    expect(stdout.match(/\b\d{16,}\b(?![-"\\])/g)).toEqual(["9007199254740993", "9223372036854775807"]);
+  },
+);

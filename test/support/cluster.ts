@@ -17,7 +17,7 @@ import { FaultProxy } from "./fault-proxy.js";
 import { chosenControllers, namespace, objectsIn, type Choice, type Input } from "./manifests.js";
 import { eventually, TestOperator, type OperatorChoice } from "./operator.js";
 
-const REAL_CRDS = process.env.MESHWRIGHT_TEST_CRDS ?? path.join(ROOT, "../shared/crds");
+export const REAL_CRDS = process.env.MESHWRIGHT_TEST_CRDS ?? path.join(ROOT, "../shared/crds");
 const SYSTEM_NAMESPACES = /^(default|kube-.*)$/;
 const SCRATCH_KINDS = ["ConfigMap", "Secret", "Service", "Deployment", "Job", "Ingress", "Event", "Lease"];
 

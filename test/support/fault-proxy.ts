@@ -44,6 +44,8 @@ export class FaultProxy {
   exchanges: Exchange[] = [];
   /** Called when the server has answered a write, before the client hears of it. */
   onWrite?: (exchange: Exchange) => void | Promise<void>;
+  /** Watches that lose their events and say nothing of it. */
+  dropEvents?: (exchange: Exchange) => unknown;
   connections = 0;
   private readonly rules = new Set<Rule>();
   private readonly watches = new Set<{
@@ -266,7 +268,10 @@ export class FaultProxy {
     let partial = "";
     source.setEncoding("utf8").on("data", (chunk: string) => {
       const end = (partial += chunk).lastIndexOf("\n") + 1;
-      if (end > 0 && stream.writable) stream.write(partial.slice(0, end));
+      const lines = partial.slice(0, end);
+      // The next watch must not start before what was lost.
+      const passed = this.dropEvents?.(exchange) ? lines.replace(/^\{"type":"\w+"/gm, '{"type":"BOOKMARK"') : lines;
+      if (end > 0 && stream.writable) stream.write(passed);
       partial = partial.slice(end);
     });
     source.on("close", () => stream.writable && stream.end());

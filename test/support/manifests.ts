@@ -49,7 +49,7 @@ export async function render(input: Input, options: Choice & { now?: number; ass
     /** The status that a parent would get, by `name` or `namespace/name`. */
     status(key: string, kind?: string) {
       const parent = simulation.parents.find((p) => p.parent === key && (kind ?? p.object.kind) === p.object.kind)!;
-      return statusOf(parent, problemsOf(parent), now);
+      return statusOf(parent, problemsOf(parent));
     },
   };
 }

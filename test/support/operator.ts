@@ -83,3 +83,9 @@ export class TestOperator {
     if (listed) expect(versions(follower.store.objects.values())).toEqual(versions(listed.items));
   }
 }
+
+/** `Promise.withResolvers`, which Node 20 lacks. */
+export function withResolvers() {
+  let resolve!: () => void;
+  return { promise: new Promise<void>((done) => (resolve = done)), resolve };
+}

@@ -149,7 +149,7 @@ describe("saved state", () => {
     });
     expect((await copyFrom({ retainPrevious: "72h" }, saved)).text).toBe(sorted(a, b));
     saved.data["state.json"] = "{";
-    expect(await copyFrom({}, saved)).toMatchObject({ objects: [], reasons: ["StateUnreadable"] });
+    expect(await copyFrom({}, saved)).toMatchObject({ objects: [], reasons: ["SourceMissing", "StateUnreadable"] });
   });
 
   it("bounds the bundle, and the last good one stays", () => {

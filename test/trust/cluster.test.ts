@@ -5,7 +5,7 @@ import { asRendered, configMap, namespace, ours, render, secret } from "../suppo
 import { eventually } from "../support/operator.js";
 
 const cluster = useCluster({ controllers: "trust" });
-const [a, b] = await Promise.all([issue("a"), issue("b")]);
+const [a, b, c] = await Promise.all([issue("a"), issue("b"), issue("c")]);
 const MESH = { mesh: "on" };
 const source = (cert: string) => secret("istio-system", "cacerts", { "root-cert.pem": cert, "ca-key.pem": a.key });
 const bundle = (spec: object = {}, name = "mesh") =>
@@ -13,6 +13,14 @@ const bundle = (spec: object = {}, name = "mesh") =>
 const copyIn = (ns: string) => `${ns}/istio-ca-root-cert`;
 const holding = (text: unknown) => ({ data: { "root-cert.pem": text } });
 const namespaces = (count: number) => Promise.all(Array.from({ length: count }, () => cluster.namespace("team", MESH)));
+
+const untilRoots = (ns: string, ...roots) =>
+  eventually(async () => {
+    const text = (await cluster.get("ConfigMap", copyIn(ns)))?.data["root-cert.pem"];
+    expect([a, b, c].filter(({ cert }) => text.includes(cert)).map(({ name }) => name)).toEqual(
+      roots.map(({ name }) => name),
+    );
+  });
 
 async function running(spec: object = {}, count = 2) {
   const all = await namespaces(count);
@@ -217,13 +225,52 @@ describe("rotation", () => {
     expect((await cluster.list("ConfigMap", ns)).map(({ metadata }) => metadata.name)).toEqual(["istio-ca-root-cert"]);
   });
 
-  it("changes no copy while its state cannot be saved", async () => {
-    const { operator, proxy } = await running();
+  it("saves its state before it changes a copy", async () => {
+    const { ns, proxy } = await running({}, 1);
+    await cluster.apply(source(b.cert));
+    await untilRoots(ns, b);
+    expect(proxy.objectWrites.map(({ path }) => path.includes("meshwright-trust"))).toEqual([true, false]);
+  });
+
+  it("goes on retaining and distrusting while its state cannot be saved, and says so", async () => {
+    const { ns, proxy } = await running({ retainPrevious: "1h" });
     proxy.inject(({ isWrite, path }) => isWrite && path.includes("meshwright-trust"), { answer: 403 });
     await cluster.apply(source(b.cert));
+    await untilRoots(ns, a, b);
+    await cluster.apply(source(c.cert), bundle({ retainPrevious: "1h", distrust: [a.fingerprint] }));
+    await untilRoots(ns, b, c);
     await cluster.untilReason("TrustBundle", "mesh", "Forbidden");
-    await operator.settled();
-    expect(proxy.objectWrites.filter(({ path }) => path.includes("/team-"))).toEqual([]);
+  });
+
+  it("serves new namespaces and distrusts while its state is damaged, and takes no retained root from a copy", async () => {
+    const { ns, operator } = await running({ retainPrevious: "1h" });
+    await cluster.apply(source(b.cert));
+    await untilRoots(ns, a, b);
+    await operator.stop();
+    const [{ metadata }] = await cluster.list("ConfigMap", "default");
+    await cluster.patch("ConfigMap", `default/${metadata.name}`, { data: { "state.json": "{" } });
+    await cluster.apply(source(c.cert));
+    await cluster.operator();
+    await cluster.untilReason("TrustBundle", "mesh", "StateUnreadable");
+    await untilRoots(ns, a, b, c);
+    await untilRoots(await cluster.namespace("new", MESH), c);
+    await cluster.apply(bundle({ retainPrevious: "1h", distrust: [a.fingerprint] }));
+    await untilRoots(ns, b, c);
+    await cluster.delete("ConfigMap", `default/${metadata.name}`);
+    await cluster.untilReason("TrustBundle", "mesh");
+  });
+
+  it("takes its retained roots along to another instance", async () => {
+    const { ns } = await running({ retainPrevious: "1h" });
+    await cluster.apply(source(b.cert));
+    await untilRoots(ns, a, b);
+    await cluster.patch("TrustBundle", "mesh", { metadata: { labels: { "meshwright.dev/instance": "next" } } });
+    const next = await cluster.operator({ instance: "next" });
+    const mark = { "meshwright.dev/owner": expect.stringContaining('"instance":"next"') };
+    await cluster.until("ConfigMap", copyIn(ns), { metadata: { annotations: mark } });
+    await next.settled();
+    await untilRoots(ns, a, b);
+    expect(await cluster.list("ConfigMap", "default")).toMatchObject([{ metadata: { annotations: mark } }]);
   });
 
   it.each([

@@ -12,7 +12,10 @@ import { stage, storedIn } from "./stage.js";
 import { surfaceOf } from "./surface.js";
 
 /** The writes that today's code must make on top of a release, each with the fix that requires it. */
-const REQUIRED_WRITES: Record<string, string[]> = {};
+const REQUIRED_WRITES: Record<string, string[]> = {
+  // They no longer send feedbackScrapeType, which Open Cluster Management refuses before 1.2.
+  "format-1 ocm": Array(4).fill("PATCH manifestworks"),
+};
 
 const isReady = ({ status }) => status?.conditions?.find(({ type }) => type === "Ready")?.status;
 

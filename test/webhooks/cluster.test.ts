@@ -312,3 +312,32 @@ it.each([
   await expect(cluster.apply(webhookIngress(spec))).rejects.toThrow(message);
   expect(JSON.stringify((await render(webhookIngress(spec))).problems)).toContain(message);
 });
+
+it("is not Ready, and keeps its routes, while Services cannot be read", async () => {
+  const { operator } = await running(webhookIngress(), shop);
+  operator.proxy.inject(({ path }) => path.includes("/services"), { answer: 503 });
+  operator.proxy.expireWatches(({ path }) => path.includes("/services"));
+  await cluster.untilReason("WebhookIngress", "hooks", "ReadFailed");
+  await cluster.apply(listing("198.51.100.0/24"));
+  await untilCall("192.0.2.1", "denied");
+  await untilCall("198.51.100.1", "forwarded");
+});
+
+it("edits a list, and publishes, while a passthrough Gateway for other pods hangs", async () => {
+  const { operator } = await running(
+    listing("192.0.2.0/24"),
+    shop,
+    profile({ selector: { istio: "other" } }, {}, "other"),
+  );
+  const hanging = operator.proxy.inject(({ isWrite, path }) => isWrite && path.includes("/blue/gateways"), {
+    holdUntil: new Promise(() => {}),
+  });
+  await cluster.apply(exposure("blue", "api", { gatewayProfile: "other" }));
+  await eventually(() => expect(hanging.hits).toBe(1));
+  const tickets = eventSource("shop", "tickets");
+  await cluster.apply(listing("198.51.100.0/24"), tickets, argoService(tickets));
+  await untilCall("192.0.2.1", "denied");
+  await eventually(async () => expect(await call("198.51.100.1", { path: "/shop/tickets/push" })).toBe("forwarded"));
+  expect(hanging.hits).toBe(1);
+  operator.proxy.resetConnections();
+});

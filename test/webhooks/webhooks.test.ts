@@ -113,7 +113,11 @@ describe("refusals", () => {
     ["sns", { validateSignature: "true" }, false],
     ["gitlab", { ...registered, secretToken: named }, true],
     ["gitlab", { accessToken: named, secretToken: named }, false],
-    ["bitbucketserver", { ...registered, webhookSecret: named }, true],
+    ["bitbucketserver", { ...registered, webhookSecret: named }, false],
+    ["bitbucketserver", { ...registered, webhookSecret: named, repositories: [], projectKey: "P" }, false],
+    ["bitbucketserver", { ...registered, webhookSecret: named, projectKey: "P", repositorySlug: "r" }, true],
+    ["bitbucketserver", { ...registered, webhookSecret: named, projects: ["P"] }, true],
+    ["bitbucketserver", { ...registered, webhookSecret: named, repositories: [{ projectKey: "P" }] }, true],
     ["bitbucketserver", { webhook: registered.webhook, webhookSecret: named }, false],
     ["stripe", { apiKey: named, webhookSecret: named }, false],
     ["gerrit", { webhook: { ...bare, authSecret: {} } }, false],
@@ -131,8 +135,9 @@ describe("refusals", () => {
     ]),
     [["InvalidPort"], { x: hook("/x", "http") }],
     [["InvalidPort"], { x: "text" }],
+    [["InvalidPort"], { x: hook("/metrics", "7777") }],
     [["ServicePortMissing"], { x: hook("/push", "80") }],
-    [["ServesTLS"], { x: { ...hook("/x"), serverCertSecret: named, serverKeySecret: named } }],
+    [["ServesTLS"], { x: { ...hook("/x", "13000"), serverCertSecret: named, serverKeySecret: named } }],
     [["DuplicateEndpoint", "DuplicateEndpoint"], { x: hook("/x"), y: { ...bare, endpoint: "/x" } }],
     [["DuplicateURL", "DuplicateURL"], { x: hook("/x"), y: hook("/x", "13000") }],
     [["Unauthenticated"], { x: { ...bare, port: "13000" } }],
@@ -147,6 +152,35 @@ describe("refusals", () => {
       conditions: [{ status: "True" }],
     });
     expect(call(result)).toMatchObject(ORDERS);
+  });
+
+  it.each([
+    ["a pattern that takes its requests", { webhook: { push: hook(), open: { ...bare, endpoint: "/{team}" } } }],
+    ["another type", { webhook: { push: hook() }, github: { b: { webhook: hook("/b") } } }],
+    ["another spelling of the number", { webhook: { push: hook(), open: { ...bare, port: "+12000" } } }],
+    ["TLS", { webhook: { push: hook(), x: { ...hook("/x"), serverCertSecret: named, serverKeySecret: named } } }],
+  ])("refuses an endpoint whose port also has %s", async (_, events) => {
+    const result = await converge([base, withEvents(events)]);
+    expect([result.reasons.includes("PortContested"), call(result).is]).toEqual([true, "unreachable"]);
+  });
+
+  it("refuses an EventSource whose name no Service can begin with", async () => {
+    expect((await converge([base, eventSource("shop", "3scale")])).reasons).toEqual(["ServiceMissing"]);
+  });
+
+  it("removes a route whose Service has become an ExternalName", async () => {
+    const alias = { ...argoService(orders), spec: { type: "ExternalName", externalName: "db.other.svc" } };
+    const twins = ["one", "two"].map((name) => withMetadata(argoService(orders), { name }));
+    const result = await converge([base, orders, alias, twins], await converge([base, orders]));
+    expect(call(result).is).toBe("unreachable");
+  });
+
+  it("warns of credentials for a list without TLS", async () => {
+    const http = { url: "http://lists.example.org/a", basicAuthSecret: { namespace: "pki", name: "login" } };
+    const result = await converge([pods, webhookIngress({ sources: { partner: { http } } })], undefined, {
+      assume: true,
+    });
+    expect(result.reasons).toContain("CredentialsInClear");
   });
 
   it.each([null, "text", [], { service: "x", webhook: [1], github: { a: null } }, { service: { ports: [null] } }])(

@@ -15,6 +15,8 @@ export interface Admission {
   profile?: GatewayProfile;
   /** The hosts that are allowed, and that nobody else holds. Empty while anything else is in the way. */
   listeners: (Listener & Pick<Tenure, "is">)[];
+  /** The hosts for which it keeps its place in line: a failed read alone must not give them to someone younger. */
+  bids: Listener[];
   credentials?: Credentials;
   problems: Problem[];
 }
@@ -25,7 +27,10 @@ export const routeName = (exposure: Exposure): { namespace: string; name: string
   name: exposure.spec.objectName ?? generatedName([exposure.metadata.name], EXPOSURE),
 });
 
-/** Why the profile does not let this namespace point at a Service. Without a profile, only an alias is refused. */
+/**
+ * Why the profile does not let this namespace point at a Service. Without a profile, only an alias is refused.
+ * A Service that cannot be read gives a problem with `failedRead`.
+ */
 export function backendRefusal(
   profile: GatewayProfile | undefined,
   namespace: string,
@@ -41,7 +46,8 @@ export function backendRefusal(
       "Use a Service in the Exposure's own namespace, or have that one added to spec.allow.backendNamespaces.",
     );
   }
-  if (!isAlias(read.attempt(() => read.get(Backend, backend)).value)) return undefined;
+  const { value: service, problem } = read.attempt(() => read.get(Backend, backend));
+  if (!isAlias(service)) return problem;
   return refuse(
     `Service ${nameKey(backend)} is an ExternalName, which could lead out of the allowed namespaces`,
     "Name the Service that it stands for in spec.service.",
@@ -73,13 +79,13 @@ function alreadyPassesThrough(exposure: Exposure, profile: GatewayProfile, read:
 export function admit(exposure: Exposure, read: Reader): Admission {
   const namespace = namespaceOf(exposure);
   const { value: profile, problem } = profileNamed(exposure.spec.gatewayProfile, read);
-  if (!profile) return { listeners: [], problems: [problem] };
+  if (!profile) return { listeners: [], bids: [], problems: [problem] };
   const refusal =
     namespaceRefusal(profile, namespace, read) ?? backendRefusal(profile, namespace, backendOf(exposure), read);
-  if (refusal) return { listeners: [], problems: [refusal] };
+  if (refusal && !refusal.failedRead) return { listeners: [], bids: [], problems: [refusal] };
 
   const { port, selector } = profile.spec;
-  const { listeners, problems }: Admission = { listeners: [], problems: [] };
+  const { listeners, problems }: Omit<Admission, "bids"> = { listeners: [], problems: [] };
   for (const host of wantedHosts(exposure)) {
     const { is, problem }: Tenure = allowsHost(profile, namespace, host)
       ? tenureOf({ host, port, selector }, speaksFor(exposure), read)
@@ -87,17 +93,20 @@ export function admit(exposure: Exposure, read: Reader): Admission {
     if (problem) problems.push(problem);
     if (is !== "taken") listeners.push({ host, port, selector, is });
   }
-  if (listeners.length === 0) return { profile, listeners, problems };
+  if (listeners.length === 0) return { profile, listeners, bids: [], problems };
 
   const lockout = exposure.spec.tls.mode === "Passthrough" ? livePolicies(selector, read) : undefined;
   if (lockout) problems.push(lockout);
   const hosts = listeners.map(({ host }) => host);
   const credentials = credentialsFor(exposure, profile, hosts, read);
-  const isBlocked = credentials.problems.length > 0 || (lockout && !alreadyPassesThrough(exposure, profile, read));
+  const obstacles = [...(refusal ? [refusal] : []), ...credentials.problems];
+  problems.push(...obstacles);
+  if (lockout && !alreadyPassesThrough(exposure, profile, read)) obstacles.push(lockout);
   return {
     profile,
     credentials,
-    listeners: isBlocked ? [] : listeners,
-    problems: [...problems, ...credentials.problems],
+    listeners: obstacles.length > 0 ? [] : listeners,
+    bids: obstacles.every(({ failedRead }) => failedRead) ? hosts.map((host) => ({ host, port, selector })) : [],
+    problems,
   };
 }

@@ -1,7 +1,7 @@
 // Exposures as their rivals see them.
 import { defineIndex, defineMemo, nameKey, parseNameKey, type Labels, type Reader } from "../../runtime/index.js";
 import { EXPOSURE, seniorityOf, whileRunning, type Contender, type Listener } from "../gateway/hosts.js";
-import { profileNamed } from "../gateway/profile.js";
+import { profileIfKnown } from "../gateway/profile.js";
 import { mayOverlap } from "../gateway/servers.js";
 import { Gateway } from "../istio/traffic.js";
 import { admit, routeName } from "./admission.js";
@@ -40,12 +40,9 @@ function nameIsTaken(exposure: Exposure, read: Reader): boolean {
 const bidsOf = defineMemo({
   name: "hosts open to Exposure",
   compute(read, key: string): Listener[] {
-    const bids = read.attempt(() => {
-      const exposure = read.get(Exposure, parseNameKey(key));
-      if (!exposure || exposure.metadata.deletionTimestamp || nameIsTaken(exposure, read)) return [];
-      return admit(exposure, read).listeners.map(({ host, port, selector }) => ({ host, port, selector }));
-    });
-    return bids.value ?? [];
+    const exposure = read.get(Exposure, parseNameKey(key));
+    if (!exposure || exposure.metadata.deletionTimestamp || nameIsTaken(exposure, read)) return [];
+    return admit(exposure, read).bids;
   },
 });
 
@@ -59,7 +56,7 @@ export const exposuresWanting = (host: string, read: Reader): Contender[] =>
 /** An Exposure that is free to pass TLS through these pods. Call it from a memo, which may read any kind. */
 export function passthroughContender(selector: Labels, read: Reader): string | undefined {
   for (const name of whileRunning(EXPOSURE, read, () => read.lookup(passthroughProfiles, "all"))) {
-    const profile = profileNamed(name, read).value;
+    const profile = profileIfKnown(name, read);
     if (!profile || !mayOverlap(profile.spec.selector, selector)) continue;
     const key = read.lookup(passthroughByProfile, name).find((candidate) => read.memo(bidsOf, candidate).length > 0);
     if (key) return titleOf(key);

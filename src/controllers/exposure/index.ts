@@ -23,8 +23,7 @@ function backendWarning({ exposure, profile }: Plan, read: Reader): Problem | un
   const warn = (reason: string, fault: string, remedy: string): Problem => {
     return { severity: "Warning", reason, object, message: `${describeRef(object)} ${fault}`, remedy };
   };
-  const { value: service, problem } = read.attempt(() => read.get(Backend, backend));
-  if (problem) return { ...problem, severity: "Warning" };
+  const service = read.get(Backend, backend);
   if (!service) return warn("ServiceMissing", "does not exist", "Create it, or correct spec.service.");
   if (tcpPortsOf(service).some(({ port }) => port === backend.port))
     return exportWarning(service, profile.spec.namespace);

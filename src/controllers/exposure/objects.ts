@@ -2,7 +2,7 @@ import { durationMs, generatedName, output, type Output } from "../../runtime/in
 import type { GatewayProfile } from "../gateway/api.js";
 import { serviceHost } from "../gateway/backend.js";
 import { hostKey } from "../gateway/hosts.js";
-import { PASSTHROUGH_SIDE } from "../gateway/sharing.js";
+import { passthroughOn } from "../gateway/sharing.js";
 import { DestinationRule, Gateway, VirtualService } from "../istio/traffic.js";
 import { routeName } from "./admission.js";
 import { backendOf, namespaceOf, type Exposure } from "./api.js";
@@ -86,8 +86,8 @@ export function objectsFor(plan: Plan): { objects: Output[]; route: Output } {
     tls: credentialName ? ({ mode: "SIMPLE", credentialName } as const) : ({ mode: "PASSTHROUGH" } as const),
   };
   const exclusive = [
-    ...hosts.map((name) => hostKey({ host: name, port })),
-    ...(credentialName ? [] : [PASSTHROUGH_SIDE]),
+    ...hosts.map((name) => ({ key: hostKey({ host: name, port }), scope: selector })),
+    ...(credentialName ? [] : [passthroughOn(selector)]),
   ];
   const gateway = output(
     Gateway,

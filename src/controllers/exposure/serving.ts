@@ -1,8 +1,8 @@
 import { nameKey, refTo, Secret, type ObjectName, type Output, type Reader, type Ref } from "../../runtime/index.js";
+import { backendsOf } from "../gateway/backend.js";
 import { checkCertificate } from "../gateway/certificate.js";
-import { allowsHost, namespaceRefusal, originOf, profileNamed } from "../gateway/profile.js";
+import { allowsHost, namespaceRefusal, originOf, profileIfKnown } from "../gateway/profile.js";
 import { gatewaysOf, hostsOf, routedHostsOf, serversOf } from "../gateway/servers.js";
-import { asFields, asText, fieldsIn } from "../gateway/unchecked.js";
 import { Gateway, VirtualService } from "../istio/traffic.js";
 import { backendRefusal } from "./admission.js";
 import { namespaceOf, wantedHosts, type Exposure } from "./api.js";
@@ -20,12 +20,6 @@ export const liveFor = (read: Reader): Serving => ({
   routes: read.outputs(VirtualService),
 });
 
-const backendsOf = ({ spec }: VirtualService): Required<ObjectName>[] =>
-  [...fieldsIn(spec?.http), ...fieldsIn(spec?.tls)]
-    .flatMap(({ route }) => fieldsIn(route))
-    .map(({ destination }) => asText(asFields(destination).host).split("."))
-    .map(([name = "", namespace = ""]) => ({ namespace, name }));
-
 /**
  * Whether all that is live is still permitted. Each object is judged by the profile that it was written under, so that
  * naming another profile, or one that does not exist, does not escape a withdrawal.
@@ -38,10 +32,11 @@ export function isPermitted(exposure: Exposure, { gateways, routes }: Serving, r
     backends: Required<ObjectName>[],
   ): boolean => {
     const name = metadata.annotations?.[PROFILE_ANNOTATION] ?? exposure.spec.gatewayProfile;
-    const profile = profileNamed(name, read).value;
+    const profile = profileIfKnown(name, read);
     if (profile && namespaceRefusal(profile, namespace, read)) return false;
     if (profile && !hosts.every((host) => allowsHost(profile, namespace, host))) return false;
-    return backends.every((backend) => !backendRefusal(profile, namespace, backend, read));
+    const refusals = backends.flatMap((backend) => backendRefusal(profile, namespace, backend, read) ?? []);
+    return refusals.every(({ failedRead }) => failedRead);
   };
   return (
     gateways.every((gateway) => allows(gateway, hostsOf(gateway), [])) &&

@@ -1,4 +1,4 @@
-import { byAge, defineIndex, nameKey } from "../../runtime/index.js";
+import { byAge, defineIndex, defineMemo, nameKey, parseNameKey } from "../../runtime/index.js";
 import type { Labels, Metadata, OwnerName, Problem, Reader } from "../../runtime/index.js";
 import { Gateway, VirtualService } from "../istio/traffic.js";
 import { gatewaysOf, mayOverlap, routedHostsOf, selectorOf, serversOf, wildcardsOver } from "./servers.js";
@@ -40,28 +40,59 @@ export interface Contender {
   bid(): Listener | undefined;
 }
 
-/** Parents that cannot be read, or whose controller is off, will not be served, and so contend for nothing. */
-export const whileRunning = <T>(controller: string, read: Reader, lookup: () => readonly T[]): readonly T[] =>
-  (read.isRunning(controller) && read.attempt(lookup).value) || [];
+/** Parents without a CRD, or whose controller is off, will not be served, and so contend for nothing. */
+export function whileRunning<T>(controller: string, read: Reader, lookup: () => readonly T[]): readonly T[] {
+  if (!read.isRunning(controller)) return [];
+  const { value = [], problem } = read.attempt(lookup);
+  // Any other failure is thrown, by reading again.
+  return problem?.failedRead ? lookup() : value;
+}
 
 /** For an index, and for `exclusive`. It leaves the pods out, since different selectors may share some. */
 export const hostKey = ({ host, port }: Omit<Listener, "selector">): string => `${host}:${port}`;
 
+// Anyone may write these objects, so each is filed in time and space that follow its size, never a product of its lists.
 const gatewaysByHost = defineIndex({
   name: "Gateways by host",
   over: Gateway,
-  *entries(gateway, read): Iterable<[string, Holder]> {
+  entries(gateway) {
     const keys = serversOf(gateway).flatMap(({ port, hosts }) => hosts.map(({ host }) => hostKey({ host, port })));
-    const [metadata, owner] = [seniorityOf(gateway.metadata), read.ownerOf(Gateway, gateway)];
-    for (const key of new Set(keys)) yield [key, { metadata, selector: selectorOf(gateway), owner }];
+    const name = nameKey(gateway.metadata);
+    return [...new Set(keys)].map((key) => [key, name] as const);
   },
 });
 
-const routingGateways = defineIndex({
-  name: "Gateways that have a route for the host",
+const holderNamed = defineMemo({
+  name: "holder of Gateway",
+  compute(read, key: string): Holder[] {
+    const gateway = read.get(Gateway, parseNameKey(key));
+    if (!gateway) return [];
+    return [
+      { metadata: seniorityOf(gateway.metadata), selector: selectorOf(gateway), owner: read.ownerOf(Gateway, gateway) },
+    ];
+  },
+});
+
+const routesByHost = defineIndex({
+  name: "VirtualServices by host",
   over: VirtualService,
-  distinct: true,
-  entries: (route) => routedHostsOf(route).flatMap((host) => gatewaysOf(route).map((key) => [host, key] as const)),
+  entries(route) {
+    const name = nameKey(route.metadata);
+    return [...new Set(routedHostsOf(route))].map((host) => [host, name] as const);
+  },
+});
+
+const bindings = defineIndex({
+  name: "VirtualService bound to Gateway",
+  over: VirtualService,
+  entries: (route) => gatewaysOf(route).map((gateway) => [`${nameKey(route.metadata)} ${gateway}`, true] as const),
+});
+
+/** A memo, so that one more route for a host does not concern those who ask about it. */
+const isRoutedThrough = defineMemo({
+  name: "a route leads through Gateway",
+  compute: (read, gateway: string, host: string): boolean =>
+    read.lookup(routesByHost, host).some((route) => read.lookup(bindings, `${route} ${gateway}`).length > 0),
 });
 
 /**
@@ -70,8 +101,11 @@ const routingGateways = defineIndex({
  */
 function holdersOf({ host, port, selector }: Listener, read: Reader): Holder[] {
   const listing = (form: string): Holder[] =>
-    read.lookup(gatewaysByHost, hostKey({ host: form, port })).filter((held) => mayOverlap(held.selector, selector));
-  const isRouted = ({ metadata }: Holder): boolean => read.lookup(routingGateways, host).includes(nameKey(metadata));
+    read
+      .lookup(gatewaysByHost, hostKey({ host: form, port }))
+      .flatMap((key) => read.memo(holderNamed, key))
+      .filter((held) => mayOverlap(held.selector, selector));
+  const isRouted = ({ metadata }: Holder): boolean => read.memo(isRoutedThrough, nameKey(metadata), host);
   return [...listing(host).sort(byAge), ...wildcardsOver(host).flatMap(listing).filter(isRouted)];
 }
 

@@ -17,6 +17,12 @@ export function profileNamed(name: string, read: Reader): Attempt<GatewayProfile
   return { problem: problem ?? missing };
 }
 
+/** For judging what is live: a profile that is missing, or cannot be read, withdraws nothing. */
+export function profileIfKnown(name: string, read: Reader): GatewayProfile | undefined {
+  const { value, problem } = profileNamed(name, read);
+  return problem ? undefined : value;
+}
+
 export function namespaceRefusal(profile: GatewayProfile, namespace: string, read: Reader): Problem | undefined {
   if (read.selectsNamespace(profile.spec.allow.namespaceSelectors, namespace)) return undefined;
   return {

@@ -25,13 +25,14 @@ const leadersFor = defineMemo({
   },
 });
 
-/** For a listener that nobody holds: the conflict with whoever has waited longer. */
+/** For a listener that nobody holds: the conflict with whoever has waited longer, or why that cannot be told. */
 export function olderClaim(
   listener: Listener,
   self: Pick<Contender, "title" | "via">,
   read: Reader,
 ): Problem | undefined {
   const isAlly = ({ title, via }: Leader): boolean => title === self.title || (via !== undefined && via === self.via);
-  const leader = read.memo(leadersFor, listener.host).find((other) => clash(other, listener) && !isAlly(other));
-  return leader && hostConflict(listener, `goes to the older ${leader.title}`);
+  const { value: leaders = [], problem } = read.attempt(() => read.memo(leadersFor, listener.host));
+  const leader = leaders.find((other) => clash(other, listener) && !isAlly(other));
+  return problem ?? (leader && hostConflict(listener, `goes to the older ${leader.title}`));
 }

@@ -1,13 +1,17 @@
 // On TCP, Istio drops a DENY rule's hosts and paths and keeps its test of addresses. So one webhook's allow-list would
 // lock every other client out of the passthrough and TCP servers of the same pods.
-import { defineIndex, nameKey, type Labels, type Problem, type Reader } from "../../runtime/index.js";
+import { defineIndex, nameKey, type Exclusion, type Labels, type Problem, type Reader } from "../../runtime/index.js";
 import { AuthorizationPolicy, Gateway } from "../istio/traffic.js";
 import { describeSelector, mayOverlap, selectorOf, serversOf } from "./servers.js";
 import { asLabels } from "./unchecked.js";
 
-/** For `exclusive`: a passthrough Gateway and a policy are never in flight together. */
-export const PASSTHROUGH_SIDE = { key: "use of gateway pods", side: "passthrough" };
-export const POLICY_SIDE = { ...PASSTHROUGH_SIDE, side: "policies" };
+const USE_OF_PODS = "use of gateway pods";
+
+/** For `exclusive`: a passthrough Gateway and a new policy for the same pods are never in flight together. */
+export const passthroughOn = (scope: Labels): Exclusion => ({ key: USE_OF_PODS, side: "passthrough", scope });
+
+/** A policy never changes its pods, so an edit of its list waits for nothing. */
+export const policyOn = (scope: Labels): Exclusion => ({ key: USE_OF_PODS, side: "policies", scope, toCreate: true });
 
 const ALL = "all";
 

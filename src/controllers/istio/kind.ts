@@ -10,5 +10,6 @@ export const istioKind = <T extends KubeObject>(
     otherVersions: ["v1beta1"],
     namespaced: true,
     ownership: "whole",
+    warnIfMutated: true,
     significantMetadata: ["istio.io/dry-run", "istio.io/rev"],
   });

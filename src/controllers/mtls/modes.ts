@@ -4,7 +4,7 @@ import { InferenceService, type InferenceMTLS } from "./api.js";
 type Mode = "Knative" | "Standard" | "ModelMesh";
 
 /** A mode, or what stands in its place and where. */
-type ModeReading = { mode: Mode } | { mode?: undefined; unknown: string };
+type ModeReading = { mode: Mode } | { mode?: undefined; unknown: string; isConfigMissing?: boolean };
 
 const ANNOTATION = "serving.kserve.io/deploymentMode";
 const SPELLINGS: Record<string, Mode> = {
@@ -30,7 +30,9 @@ const defaultMode = defineMemo({
     const at = { namespace, name: "inferenceservice-config" };
     const where = `ConfigMap ${namespace}/${at.name}`;
     const config = read.get(ConfigMap, at);
-    if (!config) read.assume(where);
+    if (!config && !read.assume(where)) {
+      return { unknown: `it records no deployment mode, and ${where} does not exist`, isConfigMissing: true };
+    }
     let deploy: unknown;
     try {
       deploy = JSON.parse(config?.data?.deploy || "{}");
@@ -62,7 +64,12 @@ export function censusOf({ spec }: InferenceMTLS, namespace: string, read: Reade
     const reading = modeOf(service, spec.kserveNamespace, read);
     if (!reading.mode) {
       const message = `InferenceService ${namespace}/${service.metadata.name}: ${reading.unknown}`;
-      const remedy = "Use Knative, Standard or ModelMesh. Existing protection stays meanwhile.";
+      const advice = reading.isConfigMissing
+        ? "Set spec.kserveNamespace to KServe's"
+        : "Use Knative, Standard or ModelMesh";
+      const remedy = `${advice}. Existing protection stays meanwhile.`;
+      // Standard is KServe's own default, and to protect too much is the lesser evil.
+      if (reading.isConfigMissing && wanted.includes("Standard")) census.served.push("Standard");
       census.unknown.push({ severity: "Warning", reason: "UnknownMode", object: refTo(service), message, remedy });
     } else if (wanted.includes(reading.mode)) census.served.push(reading.mode);
     else census.skipped++;

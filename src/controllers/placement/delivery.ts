@@ -1,6 +1,7 @@
 import type { Controller, Reader, Ref, Result } from "../../runtime/index.js";
 import type { BindingPolicy } from "./api.js";
 import { kubeconfigSecretOf } from "./inventory.js";
+import { termsOf } from "./kept-clusters.js";
 import { hasInvalidClusterSelector, isCreateOnly } from "./selection.js";
 import { parcelFor, type Parcel, type Shipment } from "./shipments.js";
 
@@ -8,12 +9,14 @@ export interface Consignment extends Parcel {
   policy: BindingPolicy;
   shipment: Shipment;
   createOnly: boolean;
+  /** Its cluster is to be left as it is, so the object stays when it is no longer wanted. */
+  isKept: boolean;
 }
 
 /** One way of getting objects to clusters. */
 export interface Transport extends Pick<Controller, "writes" | "connect"> {
-  /** The object that is written for a shipment. */
-  placeOf(shipment: Shipment): Ref;
+  /** The objects that are written for a shipment. */
+  placesOf(shipment: Shipment, read: Reader): Ref[];
   send(consignment: Consignment, read: Reader): Result;
 }
 
@@ -26,11 +29,14 @@ function isClusterCredential({ type, namespace, name }: Shipment, read: Reader):
 export function deliver(transport: Transport, policy: BindingPolicy, shipment: Shipment, read: Reader): Result {
   if (isClusterCredential(shipment, read)) return { reason: "a cluster's kubeconfig is never delivered" };
   // Kept by name: keeping vaguely would stop the pruning of every shared object.
-  const keep = [transport.placeOf(shipment)];
+  const keep = transport.placesOf(shipment, read);
   if (hasInvalidClusterSelector(policy)) return { keep, reason: "a cluster selector is invalid" };
+  const { isKept, isLeaving } = read.memo(termsOf, shipment.cluster);
+  // Open Cluster Management is clearing its works away, and must not find them made again.
+  if (isLeaving) return { keep, reason: "its ManagedCluster is being deleted" };
   const { value: parcel, problem } = parcelFor(shipment, read);
   if (problem) return { keep, problems: [problem], reason: "its manifest cannot be made" };
   if (!parcel) return { keep, reason: "it has just been deleted" };
   const createOnly = isCreateOnly(shipment.type, shipment, shipment.cluster, read);
-  return transport.send({ ...parcel, policy, shipment, createOnly }, read);
+  return transport.send({ ...parcel, policy, shipment, createOnly, isKept }, read);
 }

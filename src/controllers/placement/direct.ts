@@ -17,12 +17,11 @@ function isPlainDefaultAccount({ apiVersion, kind, metadata, ...content }: AnyOb
 export const direct: Transport = {
   connect: kubeconfigSecretOf,
 
-  placeOf: (shipment) => refTo(kindOn(shipment.cluster, shipment.type), shipment),
+  placesOf: (shipment) => [refTo(kindOn(shipment.cluster, shipment.type), shipment)],
 
-  send({ policy, shipment: { cluster, type, prerequisites }, manifest, uid, createOnly }) {
+  send({ policy, shipment: { cluster, type, prerequisites }, manifest, uid, createOnly, isKept }) {
     const annotations = { ...manifest.metadata.annotations, [DELIVERED_TO]: cluster };
     const mayAdopt = policy.metadata.annotations?.[ADOPT] === "true";
-    const retain = holdsOtherObjects(type);
     const after = prerequisites.map(({ type, name }): Output => output(kindOn(cluster, type), { metadata: { name } }));
     const copy = output(
       kindOn(cluster, type),
@@ -31,9 +30,9 @@ export const direct: Transport = {
         shared: true,
         howToAdopt: mayAdopt ? "deselect the cluster, which is the hub" : `annotate the policy with ${ADOPT}=true`,
         createOnly,
-        retain,
+        retain: isKept || holdsOtherObjects(type),
         after,
-        acceptForeign: retain || isPlainDefaultAccount(manifest),
+        acceptForeign: holdsOtherObjects(type) || isPlainDefaultAccount(manifest),
         // If the hub is among its own clusters, adopting the original would end in deleting it.
         adopt: mayAdopt && ((existing) => existing.metadata.uid !== uid),
       },

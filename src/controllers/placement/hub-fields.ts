@@ -16,12 +16,12 @@ function drop(fields: Fields, ...keys: string[]): void {
   for (const key of keys) delete fields[key];
 }
 
-/** Whether someone wrote this field of the spec: what the server allocates belongs to no field manager. */
-function wasChosen({ metadata }: AnyObject, ...path: string[]): boolean {
-  if (!metadata.managedFields?.length) return true;
-  const step = (fields: unknown, key: string): unknown => (isRecord(fields) ? own(fields, key) : undefined);
-  return metadata.managedFields.some(({ fieldsV1 }) => ["f:spec", ...path].reduce<unknown>(step, fieldsV1));
-}
+const owns = (fields: unknown, path: readonly string[]): boolean =>
+  path.reduce((parent, key) => (isRecord(parent) ? own(parent, key) : undefined), fields) !== undefined;
+
+/** Whether someone wrote this field: what the server allocates belongs to no field manager. */
+const wasChosen = ({ metadata: { managedFields } }: AnyObject, ...path: string[]): boolean =>
+  !managedFields?.length || managedFields.some(({ fieldsV1 }) => owns(fieldsV1, path));
 
 const SERVICE_DEFAULTS = {
   sessionAffinity: "None",
@@ -35,14 +35,14 @@ function stripService({ spec, annotations }: Draft, object: AnyObject): void {
   if (spec.clusterIP !== "None") drop(spec, "clusterIP", "clusterIPs");
   for (const [field, value] of Object.entries(SERVICE_DEFAULTS)) if (spec[field] === value) drop(spec, field);
   for (const field of ["ipFamilies", "ipFamilyPolicy"])
-    if (isExport || !wasChosen(object, `f:${field}`)) drop(spec, field);
+    if (isExport || !wasChosen(object, "f:spec", `f:${field}`)) drop(spec, field);
   if (annotations["control.kubestellar.io/preserve"] === "nodeport") return;
-  if (!wasChosen(object, "f:healthCheckNodePort")) drop(spec, "healthCheckNodePort");
+  if (!wasChosen(object, "f:spec", "f:healthCheckNodePort")) drop(spec, "healthCheckNodePort");
   if (!Array.isArray(spec.ports)) return;
   spec.ports = spec.ports.filter(isRecord).map((port) => {
     const { nodePort, ...rest } = port;
     const key = `k:${JSON.stringify({ port: port.port, protocol: port.protocol ?? "TCP" })}`;
-    return wasChosen(object, "f:ports", key, "f:nodePort") ? port : rest;
+    return wasChosen(object, "f:spec", "f:ports", key, "f:nodePort") ? port : rest;
   });
 }
 
@@ -64,14 +64,80 @@ function stripJob({ spec, labels, annotations }: Draft): void {
 function stripClaim({ spec, annotations }: Draft): void {
   if (annotations["pv.kubernetes.io/bound-by-controller"]) drop(spec, "volumeName");
   drop(annotations, "pv.kubernetes.io/bound-by-controller", "pv.kubernetes.io/bind-completed");
-  drop(annotations, "volume.kubernetes.io/selected-node");
+  drop(annotations, "volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-resizer");
   drop(annotations, "volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner");
+}
+
+/** A claim's uid is the hub's. A cluster takes the volume for released by a claim that has gone, and may wipe it. */
+function stripVolume({ spec, annotations }: Draft): void {
+  if (isRecord(spec.claimRef)) drop((spec.claimRef = { ...spec.claimRef }), "uid", "resourceVersion");
+  drop(annotations, "pv.kubernetes.io/bound-by-controller", "pv.kubernetes.io/migrated-to");
+  // These would have the cluster's provisioner delete storage that the hub's made.
+  drop(annotations, "pv.kubernetes.io/provisioned-by");
+  for (const part of ["name", "namespace"])
+    drop(annotations, `volume.kubernetes.io/provisioner-deletion-secret-${part}`);
+}
+
+function stripPod({ spec, labels }: Draft, object: AnyObject): void {
+  const { uid, managedFields } = object.metadata;
+  const isExport = !managedFields?.length && uid !== undefined;
+  // The scheduler's choice, and what admission copied from the hub's classes. A cluster refuses values but its own.
+  for (const field of ["nodeName", "priority", "preemptionPolicy", "overhead"]) {
+    if (isExport || !wasChosen(object, "f:spec", `f:${field}`)) drop(spec, field);
+  }
+  for (const label of ["topology.kubernetes.io/zone", "topology.kubernetes.io/region"]) {
+    if (isExport || !wasChosen(object, "f:metadata", "f:labels", `f:${label}`)) drop(labels, label);
+  }
+  drop(spec, "ephemeralContainers");
+}
+
+function stripAccount({ sections }: Draft, { metadata }: AnyObject): void {
+  const isGenerated = (entry: unknown): boolean =>
+    isRecord(entry) && String(entry.name).replace(/-(token|dockercfg)-\w{5}$/, "/") === `${metadata.name}/`;
+  for (const field of ["secrets", "imagePullSecrets"]) {
+    const entries = sections[field];
+    if (!Array.isArray(entries) || !entries.some(isGenerated)) continue;
+    sections[field] = entries.filter((entry) => !isGenerated(entry));
+    if (entries.every(isGenerated)) drop(sections, field);
+  }
+}
+
+const CA_INJECTION = /^cert-manager\.io\/inject-|^service\.beta\.openshift\.io\/inject-cabundle$/;
+
+/** Each cluster's injector puts in its own CA. */
+function stripInjectedCA({ annotations, sections, spec }: Draft): void {
+  if (!Object.keys(annotations).some((key) => CA_INJECTION.test(key))) return;
+  const without = (hook: unknown): unknown => {
+    if (!isRecord(hook) || !isRecord(hook.clientConfig)) return hook;
+    const { caBundle, ...clientConfig } = hook.clientConfig;
+    return { ...hook, clientConfig };
+  };
+  if (Array.isArray(sections.webhooks)) sections.webhooks = sections.webhooks.map(without);
+  if (isRecord(spec.conversion)) spec.conversion = { ...spec.conversion, webhook: without(spec.conversion.webhook) };
+}
+
+const CONTROL_PLANE = new Set(["kube-controller-manager", "kube-scheduler", "kubelet"]);
+
+/** Annotations that only the hub's own programs wrote, or that came in with a status, as a network plugin's do. */
+function stripReports({ annotations }: Draft, { metadata: { managedFields = [] } }: AnyObject): void {
+  const isReport = ({ manager = "", subresource }: (typeof managedFields)[number]): boolean =>
+    CONTROL_PLANE.has(manager) || subresource === "status";
+  for (const key of Object.keys(annotations)) {
+    const writers = managedFields.filter(({ fieldsV1 }) => owns(fieldsV1, ["f:metadata", "f:annotations", `f:${key}`]));
+    if (writers.length > 0 && writers.every(isReport)) drop(annotations, key);
+  }
 }
 
 /** By group and kind. Each cluster's own controllers set these fields, and would fight us over them. */
 const STRIPPERS: Record<string, (draft: Draft, object: AnyObject) => void> = {
   "/Service": stripService,
   "/PersistentVolumeClaim": stripClaim,
+  "/PersistentVolume": stripVolume,
+  "/Pod": stripPod,
+  "/ServiceAccount": stripAccount,
+  "admissionregistration.k8s.io/MutatingWebhookConfiguration": stripInjectedCA,
+  "admissionregistration.k8s.io/ValidatingWebhookConfiguration": stripInjectedCA,
+  "apiextensions.k8s.io/CustomResourceDefinition": stripInjectedCA,
   "/Namespace": ({ sections }) => drop(sections, "spec"),
   "batch/Job": stripJob,
   "apps/Deployment": ({ annotations }) => drop(annotations, "deployment.kubernetes.io/revision"),
@@ -87,7 +153,9 @@ export function withoutHubFields(object: AnyObject): AnyObject {
   const spec = isRecord(sections.spec) ? (sections.spec = { ...sections.spec }) : {};
   const { labels, annotations } = unmarkedMetadata(object);
   drop(annotations, "kubectl.kubernetes.io/last-applied-configuration");
-  own(STRIPPERS, `${groupOf(apiVersion)}/${kind}`)?.({ labels, annotations, sections, spec }, object);
+  const draft = { labels, annotations, sections, spec };
+  own(STRIPPERS, `${groupOf(apiVersion)}/${kind}`)?.(draft, object);
+  stripReports(draft, object);
   return {
     apiVersion,
     kind,
@@ -101,10 +169,14 @@ export function withoutHubFields(object: AnyObject): AnyObject {
   };
 }
 
+/** The hub's own records of its nodes' volumes and its Services' addresses. */
+const ALLOCATIONS = new Set(["storage.k8s.io/VolumeAttachment", "networking.k8s.io/IPAddress"]);
+
 /** Why an object stays on the hub though it is selected, if it does. */
 export function reasonToWithhold({ apiVersion, kind, metadata, type }: AnyObject): string | undefined {
   if (metadata.annotations?.[DELIVERED_TO] !== undefined) return "written by delivery";
   if (metadata.ownerReferences?.some(({ controller }) => controller)) return "owned by a controller";
+  if (ALLOCATIONS.has(`${groupOf(apiVersion)}/${kind}`)) return "allocated by the hub";
   if (apiVersion !== "v1") return undefined;
   if (kind === "ConfigMap" && metadata.name === "kube-root-ca.crt") return "the hub's root certificate";
   if (kind === "Secret" && type === "kubernetes.io/service-account-token") return "a service-account token";

@@ -5,8 +5,10 @@ import { borrowedCrds } from "./crds.js";
 import { deliver, type Transport } from "./delivery.js";
 import { direct } from "./direct.js";
 import { registration } from "./inventory.js";
-import { ocm } from "./ocm.js";
+import { keptWarnings } from "./kept-clusters.js";
+import { AGENT_CONDITIONS, ocm } from "./ocm.js";
 import { resolve, transportWarnings } from "./resolve.js";
+import { destinationsOf } from "./selection.js";
 import { shipmentsOf, unknownShipments, withheldNotes, type Shipment } from "./shipments.js";
 import { policyStatus } from "./status.js";
 import { PropertyMap } from "./templates.js";
@@ -27,6 +29,7 @@ const common = {
   // Reading Bindings shows those that others made, too.
   reads: [Binding, ManagedCluster],
   writes: [Binding],
+  conditions: ["Synced", ...AGENT_CONDITIONS],
   status: ({ status }: StatusInput<BindingPolicy, unknown>): object => policyStatus(status),
 };
 
@@ -49,7 +52,8 @@ const delivering = (transport: Transport): Controller =>
       const result = resolve(parent, read);
       const { name } = parent.metadata;
       const notes = [...(result.notes ?? []), ...withheldNotes(name, read)];
-      return { ...result, notes, shared: true, unknownItems: unknownShipments(name, read) };
+      const problems = [...(result.problems ?? []), ...keptWarnings(read.memo(destinationsOf, name), read)];
+      return { ...result, notes, problems, shared: true, unknownItems: unknownShipments(name, read) };
     },
     each: ({ parent, read }) => shipmentsOf(parent.metadata.name, read),
     derive: ({ parent, item, read }) => deliver(transport, parent, item, read),

@@ -1,13 +1,15 @@
 import { Namespace, Secret, secretValue } from "../../runtime/index.js";
 import type { AnyObject, KubeconfigSecret, Reader } from "../../runtime/index.js";
 import { INVENTORY, KUBECONFIG_SECRET, ManagedCluster } from "./api.js";
+import { termsOf } from "./kept-clusters.js";
 
 const KEY = "kubeconfig";
 
 /** The Secret is always in the cluster's own namespace, so that a ManagedCluster cannot borrow another's access. */
 export function kubeconfigSecretOf(cluster: string, read: Reader): KubeconfigSecret | undefined {
   const name = read.get(ManagedCluster, { name: cluster })?.metadata.annotations?.[KUBECONFIG_SECRET];
-  return name ? { cluster: INVENTORY, namespace: cluster, name, key: KEY } : undefined;
+  const keep = read.memo(termsOf, cluster).isKept || undefined;
+  return name ? { cluster: INVENTORY, namespace: cluster, name, key: KEY, keep } : undefined;
 }
 
 /** The objects that register a cluster for direct delivery. */

@@ -1,8 +1,9 @@
 import { describeRef, generatedName, output, refTo } from "../../runtime/index.js";
-import type { ObjectName, Problem, Ref, Result } from "../../runtime/index.js";
+import type { ObjectName, Problem, Reader, Ref, Result } from "../../runtime/index.js";
 import { DELIVERED_TO, ManifestWork, type WorkCondition } from "./api.js";
 import type { Consignment, Transport } from "./delivery.js";
-import { holdsOtherObjects, type Subject } from "./shipments.js";
+import { repeatsKeys } from "./repeated-keys.js";
+import { holdsOtherObjects, type Shipment, type Subject } from "./shipments.js";
 
 /** Open Cluster Management's webhook refuses more than 512,000 bytes of manifests. The rest is for the wrapping. */
 const MAX_MANIFEST_BYTES = 500_000;
@@ -17,19 +18,30 @@ function workName(instance: string, cluster: string, { type, namespace = "", nam
   return { namespace: cluster, name: generatedName([type.kind, namespace, name], ...identity) };
 }
 
+/** Works that came from the policy's former instance keep their names: to replace one would delete its object. */
+function workNames(instance: string, shipment: Shipment, read: Reader): ObjectName[] {
+  const live = read.outputs(ManifestWork).map(({ metadata: { namespace, name } }) => ({ namespace, name }));
+  return live.length > 0 ? live : [workName(instance, shipment.cluster, shipment)];
+}
+
 // The CRD's defaults are spelt out, so that what is stored equals what was sent.
-function specOf({ shipment: { type, namespace, name }, manifest, createOnly }: Consignment): ManifestWork["spec"] {
+function updateStrategyOf({ manifest, createOnly }: Consignment): object {
+  if (createOnly) return { type: "CreateOnly" };
+  if (repeatsKeys(manifest)) return { type: "Update" };
+  return { type: "ServerSideApply", serverSideApply: { fieldManager: "work-agent", force: true } };
+}
+
+function specOf(consignment: Consignment): ManifestWork["spec"] {
+  const { shipment, manifest, isKept } = consignment;
+  const { type, namespace, name } = shipment;
   const config = {
     resourceIdentifier: { group: type.group, resource: type.plural, ...(namespace && { namespace }), name },
-    feedbackScrapeType: "Poll",
-    updateStrategy: createOnly
-      ? { type: "CreateOnly" }
-      : { type: "ServerSideApply", serverSideApply: { fieldManager: "work-agent", force: true } },
+    updateStrategy: updateStrategyOf(consignment),
   };
   return {
     workload: { manifests: [manifest] },
     manifestConfigs: [config],
-    ...(holdsOtherObjects(type) && { deleteOption: { propagationPolicy: "Orphan" } }),
+    ...((isKept || holdsOtherObjects(type)) && { deleteOption: { propagationPolicy: "Orphan" } }),
   };
 }
 
@@ -75,21 +87,28 @@ const tooLarge = (object: Ref, bytes: number): Problem => ({
 export const ocm = (instance: string): Transport => ({
   writes: [ManifestWork],
 
-  placeOf: (shipment) => refTo(ManifestWork, workName(instance, shipment.cluster, shipment)),
+  placesOf: (shipment, read) => workNames(instance, shipment, read).map((name) => refTo(ManifestWork, name)),
 
   send(consignment, read) {
-    const { shipment, manifest } = consignment;
+    const { shipment, manifest, isKept } = consignment;
     const { cluster } = shipment;
-    const name = workName(instance, cluster, shipment);
+    const names = workNames(instance, shipment, read);
     const bytes = Buffer.byteLength(JSON.stringify(manifest));
     if (bytes > MAX_MANIFEST_BYTES) {
       const problems = [tooLarge(refTo(manifest), bytes)];
-      return { keep: [refTo(ManifestWork, name)], problems, reason: "it is too large for a ManifestWork" };
+      return {
+        keep: names.map((name) => refTo(ManifestWork, name)),
+        problems,
+        reason: "it is too large for a ManifestWork",
+      };
     }
     const after = shipment.prerequisites.map((earlier) => refTo(ManifestWork, workName(instance, cluster, earlier)));
-    const metadata = { ...name, annotations: { [DELIVERED_TO]: cluster } };
-    const work = output(ManifestWork, { metadata, spec: specOf(consignment) }, { shared: true, after });
-    if (read.fromFiles) return { objects: [work] };
-    return { objects: [work], ...agentReport({ ...refTo(manifest), cluster }, read.output(ManifestWork, name)) };
+    const objects = names.map((name) => {
+      const metadata = { ...name, annotations: { [DELIVERED_TO]: cluster } };
+      return output(ManifestWork, { metadata, spec: specOf(consignment) }, { shared: true, after, retain: isKept });
+    });
+    if (read.fromFiles) return { objects };
+    const [work] = names.map((name) => read.output(ManifestWork, name));
+    return { objects, ...agentReport({ ...refTo(manifest), cluster }, work) };
   },
 });

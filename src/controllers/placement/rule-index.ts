@@ -89,8 +89,10 @@ function termsMetBy(labels: Labels | undefined, read: Reader): string[] {
 }
 
 /** Unreadable Namespaces must not stop the policies that never look at them. Those that do find out by themselves. */
-export const namespaceLabelsIfKnown = (namespace: string, read: Reader): Labels | undefined =>
-  read.attempt(() => read.namespaceLabels(namespace)).value;
+export function namespaceLabelsIfKnown(namespace: string, read: Reader): Labels | undefined {
+  const { value, problem } = read.attempt(() => read.namespaceLabels(namespace));
+  return problem ? undefined : value;
+}
 
 const placesOf = defineMemo({
   name: "downsync places of namespace",

@@ -1,5 +1,5 @@
 // Splits a policy's delivery into shipments, one per cluster and object, and gives each its manifest.
-import { defineKind, defineMemo, nameKey, parseNameKey } from "../../runtime/index.js";
+import { defineKind, defineMemo, isRecord, nameKey, parseNameKey } from "../../runtime/index.js";
 import type { AnyObject, ApiResource, Attempt, KubeObject, ObjectName, Reader } from "../../runtime/index.js";
 import { transformed } from "./custom-transforms.js";
 import { withoutHubFields } from "./hub-fields.js";
@@ -80,7 +80,14 @@ export interface Parcel {
   uid?: string;
 }
 
-const toBody = (object: AnyObject): { body: AnyObject } => ({ body: withoutHubFields(object) });
+/** A cluster would remove a finished Job after its TTL, and it would be made, and run, again. The hub's TTL still holds. */
+function runningOnce(object: AnyObject): AnyObject {
+  if (object.apiVersion !== "batch/v1" || object.kind !== "Job" || !isRecord(object.spec)) return object;
+  const { ttlSecondsAfterFinished, ...spec } = object.spec;
+  return { ...object, spec };
+}
+
+const toBody = (object: AnyObject): { body: AnyObject } => ({ body: runningOnce(withoutHubFields(object)) });
 
 /** The part of the work that all clusters and policies share. Only here is an object's body fetched and held. */
 const commonParcel = defineMemo({

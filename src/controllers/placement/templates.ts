@@ -1,4 +1,13 @@
-import { ConfigMap, defineKind, defineMemo, describeRef, isRecord, refTo, textAt } from "../../runtime/index.js";
+import {
+  ConfigMap,
+  defineKind,
+  defineMemo,
+  describeRef,
+  isRecord,
+  mapValues,
+  refTo,
+  textAt,
+} from "../../runtime/index.js";
 import type { AnyObject, Attempt, Problem, Reader } from "../../runtime/index.js";
 import { INVENTORY, ManagedCluster } from "./api.js";
 
@@ -23,10 +32,8 @@ function expand(
 ): { expanded: AnyObject; fault?: Fault } {
   let fault: Fault | undefined;
   const visit = (value: unknown, path: string): unknown => {
-    if (Array.isArray(value)) return value.map((item, position) => visit(item, `${path}[${position}]`));
-    if (isRecord(value)) {
-      return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, visit(item, `${path}.${key}`)]));
-    }
+    if (Array.isArray(value)) return mapValues(value, (item, position) => visit(item, `${path}[${position}]`));
+    if (isRecord(value)) return mapValues(value, (item, key) => visit(item, `${path}.${key}`));
     if (typeof value !== "string" || path === ".metadata.name") return value;
     return value.replace(ACTION, (action, name: string | undefined) => {
       const property = name === undefined ? undefined : propertyOf(name);

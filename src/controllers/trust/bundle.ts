@@ -16,7 +16,7 @@ export interface Bundle {
   problems: Problem[];
 }
 
-/** A ConfigMap holds 1 MiB, and the saved state holds the bundle with its line breaks escaped. */
+/** A copy holds 1 MiB, with others' keys. */
 const MAX_BUNDLE_BYTES = 900_000;
 
 function certificatesIn(text: string | undefined): Certificate[] {
@@ -49,6 +49,18 @@ function sourceText(contents: readonly SourceContent[]): string | undefined {
   return verbatim ?? joined(contents.flatMap(({ certificates = [] }) => certificates));
 }
 
+function trustTest(distrust: readonly string[]): (certificate: Certificate) => boolean {
+  const distrusted = new Set(distrust.map((fingerprint) => fingerprint.replaceAll(":", "").toLowerCase()));
+  return ({ fingerprint }) => !distrusted.has(fingerprint);
+}
+
+/** For one copy while the saved state is lost: the roots, and whatever else it holds that is not distrusted. */
+export function withOwnRoots({ distrust }: TrustBundle["spec"], roots: readonly Root[], text: string): string {
+  const held = certificatesIn(text);
+  const wanted = joined([...roots, ...held.filter(trustTest(distrust))]);
+  return held.length > 0 && wanted === joined(held) ? text : wanted;
+}
+
 type Clock = Pick<Reader, "now" | "passed">;
 
 /** Builds what every namespace gets, from the sources and from what was remembered. */
@@ -76,8 +88,7 @@ function assemble(
 ): Bundle {
   const problems = contents.flatMap(({ problem }) => problem ?? []);
   const fresh = sourceText(contents);
-  const distrusted = new Set(distrust.map((fingerprint) => fingerprint.replaceAll(":", "").toLowerCase()));
-  const isTrusted = ({ fingerprint }: Certificate): boolean => !distrusted.has(fingerprint);
+  const isTrusted = trustTest(distrust);
   const sources = fresh ?? saved?.sources;
   if (sources === undefined) return { roots: [], problems };
 

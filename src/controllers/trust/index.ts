@@ -13,7 +13,7 @@ import { expiringAt, EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { parseCertificates } from "../certificates/pem.js";
 import { ISTIO_NAMESPACE } from "../istio/flags.js";
 import { TrustBundle } from "./api.js";
-import { buildBundle, type Root } from "./bundle.js";
+import { buildBundle, withOwnRoots, type Root } from "./bundle.js";
 import { namespaceWhereTargetIs, readSources } from "./sources.js";
 import { originOf, stateFor, trustState } from "./state.js";
 
@@ -23,6 +23,8 @@ interface Distribution {
   roots: Root[];
   /** Sources that stand where a copy would go. */
   sourceNamespaces: string[];
+  /** Set while the saved state is lost and would matter. Only each copy then knows what it should retain. */
+  copiesRemember: boolean;
 }
 
 /** Nearly all copies hold one of two texts, so each is parsed once. */
@@ -47,6 +49,9 @@ function expiryWarnings(roots: readonly Root[], read: Reader): Problem[] {
   }));
 }
 
+const asStored = ({ target }: TrustBundle["spec"], text: string): string =>
+  target.kind === "Secret" ? secretValue(text) : text;
+
 function copyFor({ spec }: TrustBundle, namespace: Namespace, bundle: Distribution, read: Reader): Result {
   const { name } = namespace.metadata;
   if (spec.excludeNamespaces.includes(name)) return { reason: "namespace excluded" };
@@ -66,15 +71,18 @@ function copyFor({ spec }: TrustBundle, namespace: Namespace, bundle: Distributi
       problems: [{ severity: "Warning", reason: "TargetIsSource", object, message, remedy }],
     };
   }
-  if (bundle.value === undefined) return { keep: true, reason: "no good bundle yet", counts: { selected: 1 } };
+  const live = read.output(kind, at);
+  const ownText = bundle.copiesRemember && live && read.ownerOf(kind, live) ? textAt(live, key) : undefined;
+  const remembered = ownText && withOwnRoots(spec, bundle.roots, ownText);
+  const value = remembered ? asStored(spec, remembered) : bundle.value;
+  if (value === undefined) return { keep: true, reason: "no good bundle yet", counts: { selected: 1 } };
 
   const counts: Record<string, number> = { selected: 1 };
-  const live = read.output(kind, at);
-  if (live?.data?.[key] !== bundle.value) {
+  if (live?.data?.[key] !== value) {
     const held = live ? read.memo(fingerprintsIn, textAt(live, key) ?? "") : [];
     for (const { fingerprint } of bundle.roots) if (!held.includes(fingerprint)) counts[lacking(fingerprint)] = 1;
   }
-  const content = { metadata: { ...at, labels }, data: { [key]: bundle.value } };
+  const content = { metadata: { ...at, labels }, data: { [key]: value } };
   return { objects: [output(kind, content, { adopt: spec.adopt, howToAdopt: "set spec.adopt" })], counts };
 }
 
@@ -86,9 +94,10 @@ function controller(istioNamespace: string): Controller {
     reads: [Secret, ConfigMap],
     writes: [ConfigMap, Secret],
     state: trustState,
+    goesOnWithoutState: true,
     gauges: EXPIRY_GAUGE,
 
-    prepare({ parent, state: found, read }) {
+    prepare({ parent, state: found, stateLost = false, read }) {
       const { spec } = parent;
       const saved = stateFor(parent, found);
       const contents = readSources(spec, istioNamespace, saved, read);
@@ -96,7 +105,7 @@ function controller(istioNamespace: string): Controller {
       const sourceNamespaces = spec.sources.flatMap(
         (source) => namespaceWhereTargetIs(source, spec.target, istioNamespace) ?? [],
       );
-      const value = text !== undefined && spec.target.kind === "Secret" ? secretValue(text) : text;
+      const copiesRemember = stateLost && (spec.retainPrevious !== undefined || text === undefined);
       const current = roots.filter(({ retainedUntil }) => !retainedUntil);
       return {
         state: state && {
@@ -104,7 +113,7 @@ function controller(istioNamespace: string): Controller {
           origin: originOf(parent),
           cacerts: contents.find(({ cacerts }) => cacerts)?.cacerts,
         },
-        shared: { value, roots, sourceNamespaces },
+        shared: { value: text && asStored(spec, text), roots, sourceNamespaces, copiesRemember },
         problems: [...problems, ...expiryWarnings(roots, read)],
         notes: roots.map(({ subject, notAfter }) => `root "${subject}" expires ${timestamp(notAfter)}`),
         times: expiringAt(Math.min(...current.map(({ notAfter }) => notAfter))),

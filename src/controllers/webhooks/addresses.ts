@@ -1,5 +1,5 @@
 import ipaddr from "ipaddr.js";
-import { parse as parseYaml } from "yaml";
+import { parseDocument, visit } from "yaml";
 import { compareText, isRecord, own } from "../../runtime/index.js";
 import { MAX_ADDRESSES } from "./api.js";
 
@@ -45,17 +45,36 @@ export function canonicalList(entries: readonly string[]): AddressList {
   return { cidrs: sorted.map(([, { bytes, prefix }]) => `${ipaddr.fromByteArray(bytes).toString()}/${prefix}`) };
 }
 
-function parseDocument(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
+/** Each alias costs the parser a search of the whole document. */
+const MAX_ALIASES = 100;
+
+/** Undefined if it is malformed. The parser's own check for repeated keys takes quadratic time. */
+function parseYaml(text: string): unknown {
+  // With the failsafe schema every scalar stays text, and an empty one is "".
+  const document = parseDocument(text, {
+    schema: "failsafe",
+    logLevel: "error",
+    uniqueKeys: false,
+    prettyErrors: false,
+  });
+  let [aliases, hasRepeatedKey] = [0, false];
+  visit(document, {
+    Alias: () => void aliases++,
+    Map: (_, { items }) => void (hasRepeatedKey ||= new Set(items.map(({ key }) => String(key))).size < items.length),
+  });
+  return document.errors.length > 0 || hasRepeatedKey || aliases > MAX_ALIASES ? undefined : document.toJS();
+}
+
+/** JSON is tried first only because its parser is a hundred times faster. */
+function parseStructure(text: string): unknown {
+  for (const parse of [JSON.parse, parseYaml]) {
     try {
-      // With the failsafe schema every scalar stays text, and an empty one is "".
-      return parseYaml(text, { schema: "failsafe", logLevel: "error" });
+      return parse(text);
     } catch {
-      return undefined;
+      continue;
     }
   }
+  return undefined;
 }
 
 /** The values at a path such as `a[].b`, or undefined if the document has another shape. */
@@ -74,7 +93,7 @@ function valuesAt(document: unknown, field: string): unknown[] | undefined {
 export function parseAddressList(text: string, field?: string): AddressList {
   const lines = withoutComments(text.split("\n"));
   if (lines.length === 0 || (!field && !/^[-[{]/.test(lines[0] ?? ""))) return canonicalList(lines);
-  const document = parseDocument(text);
+  const document = parseStructure(text);
   if (document === undefined) return { fault: "is neither JSON nor YAML" };
   const entries = valuesAt(document, field ?? "")?.flatMap((value) => value ?? []);
   if (!entries) return { fault: `has no field ${field}` };

@@ -1,7 +1,7 @@
 // WebhookIngresses as their rivals see them.
 import { defineIndex, nameKey, type Reader } from "../../runtime/index.js";
 import { blocks, WEBHOOKS, whileRunning, type Contender, type Listener } from "../gateway/hosts.js";
-import { profileNamed } from "../gateway/profile.js";
+import { profileIfKnown } from "../gateway/profile.js";
 import { admit } from "./admission.js";
 import { hostOf, WebhookIngress } from "./api.js";
 
@@ -17,9 +17,11 @@ export const identityOf = ({ metadata, spec }: WebhookIngress): Pick<Contender, 
 });
 
 function bidOf(ingress: WebhookIngress, read: Reader): Listener | undefined {
-  const profile = profileNamed(ingress.spec.gatewayProfile, read).value;
-  const admission = profile && read.attempt(() => admit(ingress, profile, read)).value;
-  return !admission || admission.certificateProblem || admission.problems.some(blocks) ? undefined : admission.listener;
+  const profile = profileIfKnown(ingress.spec.gatewayProfile, read);
+  if (!profile) return undefined;
+  const { listener, problems, certificateProblem } = admit(ingress, profile, read);
+  const obstacles = [...problems.filter(blocks), ...(certificateProblem ? [certificateProblem] : [])];
+  return obstacles.every(({ failedRead }) => failedRead) ? listener : undefined;
 }
 
 export const ingressesWanting = (host: string, read: Reader): Contender[] =>

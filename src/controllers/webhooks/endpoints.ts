@@ -1,6 +1,7 @@
 import { compareText, type Problem } from "../../runtime/index.js";
-import { asFields, asText, type Fields } from "../gateway/unchecked.js";
+import { asFields, asText, fieldsIn, textsIn, type Fields } from "../gateway/unchecked.js";
 import { WEBHOOK_TYPES, type EventSource, type WebhookType } from "./event-source.js";
+import { contestsAmong, servesTls, type Contest } from "./ports.js";
 
 /** One event of an EventSource that listens for requests. */
 export interface Endpoint {
@@ -50,6 +51,10 @@ const namesSecret = (selector: unknown): boolean => asText(asFields(selector).na
 /** For these types Argo loads the secret only when it registers the hook itself. Otherwise it checks nothing. */
 const registersHook = ({ event, url }: Entry): boolean => namesSecret(event.accessToken) && url !== "";
 
+const namesRepository = ({ repositories, projects, projectKey, repositorySlug }: Fields): boolean =>
+  fieldsIn(repositories).length + textsIn(projects).length > 0 ||
+  (asText(projectKey) !== "" && asText(repositorySlug) !== "");
+
 /** The checks of a sender that Argo makes besides the Bearer token, which every type has. */
 const SIGNATURES: Partial<Record<WebhookType, { needs: string; isChecked(entry: Entry): boolean }>> = {
   github: { needs: "webhookSecret", isChecked: ({ event }) => namesSecret(event.webhookSecret) },
@@ -60,8 +65,9 @@ const SIGNATURES: Partial<Record<WebhookType, { needs: string; isChecked(entry: 
     isChecked: (entry) => namesSecret(entry.event.secretToken) && registersHook(entry),
   },
   bitbucketserver: {
-    needs: "webhookSecret together with accessToken and webhook.url",
-    isChecked: (entry) => namesSecret(entry.event.webhookSecret) && registersHook(entry),
+    needs: "webhookSecret together with accessToken, webhook.url, and repositories or projects",
+    isChecked: (entry) =>
+      namesSecret(entry.event.webhookSecret) && registersHook(entry) && namesRepository(entry.event),
   },
 };
 
@@ -74,11 +80,15 @@ function pathFault(path: string): string | undefined {
   return path === "/health" ? "is where Argo answers anyone's health check" : undefined;
 }
 
-function faultOf(entry: Entry, twin: Entry | undefined): Problem | undefined {
+const METRICS_PORT = 7777;
+
+function faultOf(entry: Entry, twin: Entry | undefined, contest: Contest | undefined): Problem | undefined {
   const { type, context, port, path } = entry;
   if (port < 1 || port > 65535) {
     return refusal(entry, "InvalidPort", "it has no valid port", 'Set its port to a quoted number, such as "12000".');
   }
+  if (port === METRICS_PORT)
+    return refusal(entry, "InvalidPort", "Argo serves its metrics on that port", "Use another.");
   const fault = pathFault(path);
   if (fault) {
     const remedy = "Use a path such as /push, of letters, digits and - _ . ~ : @ + = , between single slashes.";
@@ -88,12 +98,14 @@ function faultOf(entry: Entry, twin: Entry | undefined): Problem | undefined {
     const fault = `${twin.field} has the same port and endpoint, and Argo serves only one of them`;
     return refusal(entry, "DuplicateEndpoint", fault, "Give each its own endpoint.");
   }
-  if (context.serverCertSecret || context.serverKeySecret || context.serverCertPath || context.serverKeyPath) {
+  if (servesTls(context)) {
     const remedy = "Remove serverCertSecret and serverKeySecret: the gateway terminates TLS.";
     return refusal(entry, "ServesTLS", "it serves TLS itself", remedy);
   }
   const signature = SIGNATURES[type];
-  if (namesSecret(context.authSecret) || signature?.isChecked(entry)) return undefined;
+  if (namesSecret(context.authSecret) || signature?.isChecked(entry)) {
+    return contest && refusal(entry, "PortContested", ...contest);
+  }
   const remedy = `Set ${entry.field}.authSecret${signature ? `, or on the event ${signature.needs}` : ""}.`;
   return refusal(entry, "Unauthenticated", "Argo would not check who sent a request", remedy);
 }
@@ -115,10 +127,11 @@ function twinsAmong<T>(items: readonly T[], keysOf: (item: T) => string[]): Map<
 export function soundEndpoints(eventSource: EventSource): Screened {
   const entries = entriesOf(eventSource);
   const twins = twinsAmong(entries, ({ port, path }) => [`${port} ${path}`]);
+  const contestFor = contestsAmong(entries);
   const screened: Screened = { passed: [], refusals: [] };
   for (const entry of entries) {
     const { field, port, path, url } = entry;
-    const problem = faultOf(entry, twins.get(entry));
+    const problem = faultOf(entry, twins.get(entry), contestFor(entry));
     if (problem) screened.refusals.push(problem);
     else screened.passed.push({ field, port, path, url });
   }

@@ -34,9 +34,6 @@ export const EventSource = defineKind<EventSource>({
 /** Namespaces and names hold no slash, so no prefix lies under another. */
 export const prefixOf = ({ metadata }: EventSource): string => `/${metadata.namespace}/${metadata.name}`;
 
-/** A problem that becomes an Event on the EventSource, and leaves the WebhookIngress Ready. */
-export const toTenant = (eventSource: EventSource, problem: Problem): Problem => ({
-  ...problem,
-  object: refTo(eventSource),
-  tenant: true,
-});
+/** A problem that becomes an Event on the EventSource, and leaves the WebhookIngress Ready. A failed read is no such. */
+export const toTenant = (eventSource: EventSource, problem: Problem): Problem =>
+  problem.failedRead ? problem : { ...problem, object: refTo(eventSource), tenant: true };

@@ -28,7 +28,7 @@ function ownGateway({ listener, placement }: Admission, certificate: ServerCerti
     tls: { mode: "SIMPLE", credentialName: copy.object.metadata.name } as const,
   };
   const content = { metadata: { namespace, name }, spec: { selector, servers: [server] } };
-  return [copy, output(Gateway, content, { needs: [copy], exclusive: [hostKey(listener)] })];
+  return [copy, output(Gateway, content, { needs: [copy], exclusive: [{ key: hostKey(listener), scope: selector }] })];
 }
 
 export function frontOf(ingress: WebhookIngress, read: Reader): Front {

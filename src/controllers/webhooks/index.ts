@@ -23,6 +23,7 @@ function controller(clusterDomain: string): Controller {
     reads: [GatewayProfile, Namespace, Backend, Secret, ConfigMap, Gateway, VirtualService, AuthorizationPolicy],
     writes: [Secret, Gateway, AuthorizationPolicy, VirtualService],
     state: webhookState,
+    goesOnWithoutState: true,
     counts: ["eventSources", "publishedEndpoints", "refusedEndpoints"],
     gauges: {
       ...EXPIRY_GAUGE,
@@ -30,9 +31,9 @@ function controller(clusterDomain: string): Controller {
     },
 
     // There are always items, even when the WebhookIngress is refused: lists and permissions go on changing.
-    prepare({ parent, state, read }) {
+    prepare({ parent, state, stateLost = false, read }) {
       const { front, certificate, objects, keep, problems } = frontOf(parent, read);
-      const lists = currentLists(parent, state, read);
+      const lists = currentLists(parent, state, stateLost, read);
       const { leftovers, problems: migration } = leftoverReport(hostOf(parent), read);
       const facts = certificateFacts(certificate);
       const url = front && originOf(front.placement.host, front.port);

@@ -29,8 +29,7 @@ const policies = leftoversOf(AuthorizationPolicy, ({ spec }) =>
 /** All routes come before any policy, so deleting from the top is safe wherever the list is cut. */
 const leftoversFor = defineMemo({
   name: "argoslower's objects for",
-  compute: (read, host: string): string[] =>
-    read.attempt(() => [...read.lookup(routes, host), ...read.lookup(policies, host)]).value ?? [],
+  compute: (read, host: string): string[] => [...read.lookup(routes, host), ...read.lookup(policies, host)],
 });
 
 export function leftoverReport(host: string, read: Reader): { leftovers?: string[]; problems: Problem[] } {

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { compareText, digest, durationMs, timestamp, type Problem, type Reader } from "../../runtime/index.js";
 import type { AddressSource, SourceStatus, WebhookIngress } from "./api.js";
-import { readSource } from "./sources.js";
+import { exposedCredentials, readSource } from "./sources.js";
 
 const savedList = z.object({ cidrs: z.array(z.string()), staleSince: z.number().optional() });
 type SavedList = z.infer<typeof savedList>;
@@ -35,7 +35,7 @@ function resolve(source: AddressSource, saved: SavedList | undefined, intervalMs
 function problemWith(name: string, { list, fault }: Resolution): Problem | undefined {
   const field = `spec.sources.${name}`;
   if (!list) {
-    const message = `The source ${name} has no good list, so nothing is published for it: ${fault}`;
+    const message = `The source ${name} has no good list, so nothing new is published for it: ${fault}`;
     return { severity: "Error", reason: "IPListUnavailable", message, remedy: `Mend the list, or correct ${field}.` };
   }
   if (fault) {
@@ -60,8 +60,8 @@ function noteOn({ name, state, addresses, staleSince }: SourceStatus): string {
 }
 
 export interface Lists {
-  /** By source. Empty where nothing may be published. */
-  allowed: Map<string, string[]>;
+  /** By source. Empty where nothing may be published, and undefined where the last good list has been lost. */
+  allowed: Map<string, string[] | undefined>;
   state: WebhookState | undefined;
   statuses: SourceStatus[];
   problems: Problem[];
@@ -69,7 +69,12 @@ export interface Lists {
   times: Record<string, number>;
 }
 
-export function currentLists({ spec }: WebhookIngress, saved: WebhookState | undefined, read: Reader): Lists {
+export function currentLists(
+  { spec }: WebhookIngress,
+  saved: WebhookState | undefined,
+  stateLost: boolean,
+  read: Reader,
+): Lists {
   const intervalMs = durationMs(spec.refreshInterval);
   const lists: WebhookState["lists"] = {};
   const sources = Object.entries(spec.sources).sort(([a], [b]) => compareText(a, b));
@@ -83,10 +88,12 @@ export function currentLists({ spec }: WebhookIngress, saved: WebhookState | und
   const statuses = resolved.map(([name, resolution]) => statusOf(name, resolution));
   const goodAt = resolved.flatMap(([, resolution]) => resolution.goodAt ?? []);
   return {
-    allowed: new Map(resolved.map(([name, { list }]) => [name, list?.cidrs ?? []])),
+    allowed: new Map(resolved.map(([name, { list }]) => [name, list?.cidrs ?? (stateLost ? undefined : [])])),
     state: saved || Object.keys(lists).length > 0 ? { lists } : undefined,
     statuses,
-    problems: resolved.flatMap(([name, resolution]) => problemWith(name, resolution) ?? []),
+    problems: resolved
+      .flatMap(([name, resolution]) => problemWith(name, resolution) ?? [])
+      .concat(exposedCredentials(sources)),
     notes: statuses.map(noteOn),
     times: goodAt.length > 0 ? { ip_list_age_seconds: Math.min(...goodAt) } : {},
   };

@@ -1,5 +1,6 @@
 import { defineMemo, nameKey, refTo, type Labels, type Output, type Reader, type Ref } from "../../runtime/index.js";
-import { namespaceRefusal, profileNamed } from "../gateway/profile.js";
+import { Backend, backendsOf, isAlias } from "../gateway/backend.js";
+import { namespaceRefusal, profileIfKnown } from "../gateway/profile.js";
 import { selectorOf, selectsWithin } from "../gateway/servers.js";
 import { fieldsIn, type Fields } from "../gateway/unchecked.js";
 import { AuthorizationPolicy, Gateway, type VirtualService } from "../istio/traffic.js";
@@ -17,7 +18,7 @@ export interface LiveRoute {
 const podsOf = defineMemo({
   name: "pods of Gateway",
   compute(read, namespace: string, name: string): Labels | undefined {
-    const gateway = read.attempt(() => read.get(Gateway, { namespace, name })).value;
+    const gateway = read.get(Gateway, { namespace, name });
     return gateway && selectorOf(gateway);
   },
 });
@@ -65,6 +66,12 @@ export function soundRules(
   return { remaining, revokes: remaining.length < rules.length };
 }
 
+/** A Service that cannot be read is given the benefit of the doubt, as nothing new rests on it. */
+function leadsToAlias(route: VirtualService, read: Reader): boolean {
+  const { value, problem } = read.attempt(() => backendsOf(route).some((name) => isAlias(read.get(Backend, name))));
+  return !problem && value;
+}
+
 /** Leaves routes where they are, less whatever is no longer safe or permitted. */
 export function hold(
   subject: Subject,
@@ -74,8 +81,12 @@ export function hold(
 ): { objects: Output[]; keep: Ref[] } {
   const held = { objects: [] as Output[], keep: [] as Ref[] };
   for (const { route, placement, isCovered } of routes) {
-    const profile = profileNamed(placement.profile, read).value;
-    if (!isCovered || (profile && namespaceRefusal(profile, subject.eventSource.metadata.namespace ?? "", read)))
+    const profile = profileIfKnown(placement.profile, read);
+    if (
+      !isCovered ||
+      leadsToAlias(route, read) ||
+      (profile && namespaceRefusal(profile, subject.eventSource.metadata.namespace ?? "", read))
+    )
       continue;
     const { remaining, revokes } = soundRules(route, sound);
     if (!revokes) held.keep.push(refTo(route));

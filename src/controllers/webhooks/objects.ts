@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { generatedName, nameKey, output, refTo, type ObjectName, type Output } from "../../runtime/index.js";
-import { POLICY_SIDE } from "../gateway/sharing.js";
+import { policyOn } from "../gateway/sharing.js";
 import { AuthorizationPolicy, Gateway, VirtualService } from "../istio/traffic.js";
 import { publicPaths, type Endpoint } from "./endpoints.js";
 import { prefixOf, type EventSource } from "./event-source.js";
@@ -59,7 +59,7 @@ export function policyFor(subject: Subject, { host, namespace, selector, clientA
         rules: [{ from: [{ source }], to: [{ operation }] }],
       },
     },
-    { exclusive: [POLICY_SIDE] },
+    { exclusive: [policyOn(selector)] },
   );
 }
 

@@ -1,11 +1,12 @@
 import { equal, nameKey, refTo, type Output, type Problem, type Reader, type Result } from "../../runtime/index.js";
 import { exportWarning, serviceHost } from "../gateway/backend.js";
 import { hostKey } from "../gateway/hosts.js";
-import { namespaceRefusal, originOf, profileNamed } from "../gateway/profile.js";
+import { namespaceRefusal, originOf, profileIfKnown } from "../gateway/profile.js";
 import { VirtualService } from "../istio/traffic.js";
 import type { WebhookIngress } from "./api.js";
 import { soundEndpoints, withOwnUrls, type Endpoint } from "./endpoints.js";
 import { prefixOf, toTenant, WEBHOOK_TYPES, type EventSource } from "./event-source.js";
+import type { Lists } from "./lists.js";
 import { examine, hold, soundRules, type LiveRoute } from "./live-routes.js";
 import { policyFor, routeFor, routeName, rulesFor, type Placement, type Subject } from "./objects.js";
 import { optInOf } from "./opt-in.js";
@@ -13,8 +14,7 @@ import { serviceOf, throughService } from "./service.js";
 
 /** What a WebhookIngress tells each of its EventSources. */
 export interface Offer {
-  /** By source. */
-  allowed: Map<string, string[]>;
+  allowed: Lists["allowed"];
   /** Undefined while the WebhookIngress is refused. Routes then stay where they are. */
   front?: { placement: Placement; port: number };
   clusterDomain: string;
@@ -72,7 +72,14 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
   const current = live.find(({ route }) => nameKey(route.metadata) === nameKey(routeName(subject, placement)));
   const route = routeFor(subject, placement, rules, {
     // Through someone else's wildcard Gateway, it is the route that takes the host.
-    exclusive: [{ key: hostKey({ ...placement, port }), side: "routes" }],
+    exclusive: [
+      {
+        key: hostKey({ ...placement, port }),
+        side: "routes",
+        scope: placement.selector,
+        toCreate: current?.placement.host === placement.host,
+      },
+    ],
     revokes: current && soundRules(current.route, sound.passed).revokes,
   });
   // A route in the former Gateway's namespace serves until its successor exists.
@@ -112,10 +119,11 @@ function judge(ingress: WebhookIngress, eventSource: EventSource, offer: Offer, 
   if (source === undefined) return { reason, problems, counts: { eventSources: problems.length } };
 
   const counts = { eventSources: 1 };
-  const profile = profileNamed(ingress.spec.gatewayProfile, read).value;
+  const profile = profileIfKnown(ingress.spec.gatewayProfile, read);
   const refusal = profile && namespaceRefusal(profile, eventSource.metadata.namespace ?? "", read);
   if (refusal) return { reason: "namespace not selected", problems: [refusal], counts };
-  const cidrs = offer.allowed.get(source) ?? [];
+  const cidrs = offer.allowed.get(source);
+  if (!cidrs) return { keep: true, reason: "its list was lost with the saved state", problems, counts };
   if (cidrs.length === 0) {
     const message = `Nothing is published, because the source ${source} allows no address at present`;
     const remedy = `Ask the administrator of WebhookIngress ${ingress.metadata.name}: its status says why.`;

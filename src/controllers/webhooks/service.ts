@@ -32,10 +32,10 @@ const isControlledBy = ({ metadata }: Service, { metadata: owner }: EventSource)
       controller && kind === EventSource.kind && name === owner.name && uid === (owner.uid ?? uid),
   ) ?? false;
 
-/** The Service that Argo would make, if its name is a DNS label, as a Service's must be. */
+/** The Service that Argo would make, if its name is a DNS label that begins with a letter, as a Service's must be. */
 function inferredService({ metadata: { namespace, name } }: EventSource, ports: Fields[]): Service | undefined {
   const metadata = { namespace, name: `${name}-eventsource-svc` };
-  if (!fields.namespaceName.safeParse(metadata.name).success) return undefined;
+  if (!fields.namespaceName.safeParse(metadata.name).success || /^\d/.test(name)) return undefined;
   return { apiVersion: "v1", kind: Backend.kind, metadata, spec: { ports } as unknown as Service["spec"] };
 }
 
@@ -58,7 +58,7 @@ export function serviceOf(eventSource: EventSource, read: Reader): ServiceChoice
     const message = `No Service has the label ${label}, and Argo will make none`;
     const remedy = expected
       ? "List each endpoint's port in spec.service.ports."
-      : "Give the EventSource a name of at most 47 characters, without dots.";
+      : "Give the EventSource a name of at most 47 characters, without dots, that begins with a letter.";
     return { problem: { severity: "Error", reason: "ServiceMissing", message, remedy }, isTransient: false };
   }
   if (read.fromFiles) return { service: expected };
@@ -69,10 +69,14 @@ export function serviceOf(eventSource: EventSource, read: Reader): ServiceChoice
 
 /** Gives each endpoint the Service port whose target is its own port. */
 export function throughService(endpoints: readonly Endpoint[], service: Service): Screened<RoutedEndpoint> {
-  const ports = tcpPortsOf(service);
+  const byTarget = new Map(
+    tcpPortsOf(service)
+      .map(({ port, targetPort }) => [targetPort || port, port] as const)
+      .reverse(),
+  );
   const screened: Screened<RoutedEndpoint> = { passed: [], refusals: [] };
   for (const endpoint of endpoints) {
-    const servicePort = ports.find(({ port, targetPort }) => (targetPort || port) === endpoint.port)?.port;
+    const servicePort = byTarget.get(endpoint.port);
     if (typeof servicePort === "number") screened.passed.push({ ...endpoint, servicePort });
     else {
       const fault = `no port of the Service ${service.metadata.name} has the target ${endpoint.port}`;

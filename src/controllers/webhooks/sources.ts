@@ -1,5 +1,5 @@
-import { ConfigMap, describeRef, refTo, Secret, textAt } from "../../runtime/index.js";
-import type { Kind, ObjectName, Reader } from "../../runtime/index.js";
+import { ConfigMap, defineMemo, describeRef, refTo, Secret, textAt } from "../../runtime/index.js";
+import type { Kind, ObjectName, Problem, Reader } from "../../runtime/index.js";
 import { canonicalList, parseAddressList, type AddressList } from "./addresses.js";
 import type { AddressSource } from "./api.js";
 
@@ -11,6 +11,19 @@ export type Reading =
   | { is: "absent" | "skipped"; input: string; fault: string };
 
 const EVERY_ADDRESS = ["0.0.0.0/0", "::/0"];
+
+/** Memos, so that a text is parsed once, and not again after each poll or each change to something else. */
+const parsed = defineMemo({
+  name: "addresses in a document",
+  confidential: true,
+  compute: (_, text: string, field: string): AddressList => parseAddressList(text, field || undefined),
+});
+
+const listed = defineMemo({
+  name: "addresses in cidrs",
+  confidential: true,
+  compute: (_, lines: string): AddressList => canonicalList(lines.split("\n")),
+});
 
 const judge = (subject: string, list: AddressList): Reading =>
   list.fault === undefined ? { is: "good", cidrs: list.cidrs } : { is: "bad", fault: `${subject} ${list.fault}` };
@@ -41,7 +54,7 @@ function readUrl(
   const result = read.url({ url, intervalMs, headers: authorization ? { authorization } : undefined });
   if (result.outcome === "skipped") return { is: "skipped", input, fault: `${input} is not contacted without --fetch` };
   if (result.outcome === "failed") return { is: "bad", fault: `${input} cannot be fetched: ${result.error}` };
-  const reading = judge(input, parseAddressList(result.body, field));
+  const reading = judge(input, read.memo(parsed, result.body, field ?? ""));
   if (reading.is !== "good") return reading;
   // Nobody decided this, as an administrator does who empties a ConfigMap.
   if (reading.cidrs.length === 0) return { is: "bad", fault: `${input} gave an empty list` };
@@ -64,13 +77,21 @@ function look({ github, http, configMap, cidrs, any }: AddressSource, intervalMs
   if (configMap) {
     const subject = `${describeRef(refTo(ConfigMap, configMap))}, key ${configMap.key},`;
     return withKeys(ConfigMap, configMap, [configMap.key], read, ([text = ""]) =>
-      judge(subject, parseAddressList(text, configMap.field)),
+      judge(subject, read.memo(parsed, text, configMap.field ?? "")),
     );
   }
-  return judge("cidrs", canonicalList(any ? EVERY_ADDRESS : (cidrs ?? [])));
+  return judge("cidrs", read.memo(listed, (any ? EVERY_ADDRESS : (cidrs ?? [])).join("\n")));
 }
 
 export function readSource(source: AddressSource, intervalMs: number, read: Reader): Reading {
   const { value, problem } = read.attempt(() => look(source, intervalMs, read));
   return value ?? { is: "bad", fault: problem.message };
 }
+
+export const exposedCredentials = (sources: readonly [string, AddressSource][]): Problem[] =>
+  sources.flatMap(([name, { github, http }]) => {
+    const url = (github?.tokenSecret && github.url) ?? (http?.basicAuthSecret && http.url);
+    if (!url || !/^http:\/\/(?!(localhost|127[.\d]+|\[::1\])(:\d+)?([/?]|$))/.test(url)) return [];
+    const message = `The source ${name} sends its credentials without TLS`;
+    return { severity: "Warning", reason: "CredentialsInClear", message, remedy: "Use an https URL." } as const;
+  });

@@ -59,6 +59,8 @@ export interface KubeconfigSecret {
   namespace: string;
   name: string;
   key: string;
+  /** Nothing in that cluster is deleted, also once `connect` no longer knows it. Default: false. */
+  keep?: boolean;
 }
 
 export interface Controller<Parent extends KubeObject = KubeObject, Item = unknown, Shared = unknown, State = unknown> {
@@ -74,9 +76,16 @@ export interface Controller<Parent extends KubeObject = KubeObject, Item = unkno
   deletes?: readonly Kind[];
   /** The shape of the saved state, if there is any. State that does not fit is reported and left alone. */
   state?: ZodType<State>;
+  /**
+   * Goes on deriving and writing while the state is damaged or cannot be saved. `stateLost` then says whether an absent
+   * `state` is unknown rather than new. Default: false, which changes nothing meanwhile.
+   */
+  goesOnWithoutState?: boolean;
+  /** The types of condition that `status` sets only at times. Those of other types are other writers', and stay. */
+  conditions?: readonly string[];
   /** Counts that status shows even when they are 0. */
   counts?: readonly string[];
-  /** The whole status to write, where the standard one is not enough. */
+  /** All of our status, where the standard one is not enough. A built-in kind gets none unless it is asked for. */
   status?(input: StatusInput<Parent, Shared>): object;
   /** Metrics, each the earliest of the `times` of that name: in seconds since the epoch, or as an age. */
   gauges?: Readonly<Record<string, { help: string; as: "timestamp" | "age" }>>;
@@ -97,9 +106,17 @@ export interface Controller<Parent extends KubeObject = KubeObject, Item = unkno
   prepare?(input: {
     parent: Parent;
     state: State | undefined;
+    stateLost?: boolean;
     read: Reader;
   }): ParentResult<State> & { shared?: Shared };
-  derive(input: { parent: Parent; item: Item; shared: Shared; state?: State; read: Reader }): ParentResult<State>;
+  derive(input: {
+    parent: Parent;
+    item: Item;
+    shared: Shared;
+    state?: State;
+    stateLost?: boolean;
+    read: Reader;
+  }): ParentResult<State>;
 }
 
 /** A controller is a pure function from what is in the cluster to what should be in it. */

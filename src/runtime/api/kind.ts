@@ -9,6 +9,10 @@ export interface KindOptions extends ApiResource {
   readonly ownership?: "whole" | "fields";
   /** Labels and annotations that change a `whole` object's meaning, and are removed unless we set them. */
   readonly significantMetadata?: readonly string[];
+  /** Whether to warn when the server stores a `whole` object's content differently, as after a webhook. Default: false. */
+  readonly warnIfMutated?: boolean;
+  /** Dotted paths, through lists too, that some versions of a `whole` kind fill in. They count only where we set them. */
+  readonly defaulted?: readonly string[];
   /** Default: `all`, one watch on every object. With `named`, only the objects that are asked for are held. */
   readonly cache?: "all" | "named";
   /** Dotted paths to keep beside the metadata. A change elsewhere derives nothing. Default: everything. */

@@ -1,6 +1,17 @@
-import { apiVersionOf, type AnyObject, type KubeObject } from "../../kube/objects.js";
+import { apiVersionOf, type AnyObject, type KubeObject, type Labels } from "../../kube/objects.js";
 import type { Kind } from "./kind.js";
 import { refTo, type Ref } from "./problem.js";
+
+/** A key that keeps writes apart. */
+export interface Exclusion {
+  key: string;
+  /** Writes on the same side may go together. */
+  side?: string;
+  /** Writes whose scopes give one label different values may go together. */
+  scope?: Labels;
+  /** Only creating the object needs the key. Default: false. */
+  toCreate?: boolean;
+}
 
 export interface OutputOptions<T = KubeObject> {
   /**
@@ -27,11 +38,8 @@ export interface OutputOptions<T = KubeObject> {
   retain?: boolean;
   /** Several parents may want this object, so it is pruned only when the wishes of all are known. Default: false. */
   shared?: boolean;
-  /**
-   * Outputs that have one of these keys in common are written one at a time, each seeing the last one's result.
-   * Those that name the same `side` of a key may be written together.
-   */
-  exclusive?: readonly (string | { key: string; side: string })[];
+  /** Outputs that have one of these keys in common are written in turn, each seeing the last one's result. */
+  exclusive?: readonly (string | Exclusion)[];
   /** The least time between two updates, to batch bursts. Default: 0. */
   minIntervalMs?: number;
 }

@@ -1,3 +1,4 @@
+import { messageOf } from "../../kube/errors.js";
 import { apiVersionOf, nameKey, type KubeObject, type ObjectName } from "../../kube/objects.js";
 import { isRemote, type Kind } from "./kind.js";
 
@@ -24,7 +25,17 @@ export interface Problem {
   terminal?: boolean;
   /** The fault is `object`'s own: the Event goes there, and the parent stays Ready. */
   tenant?: boolean;
+  /** A read failed, so nothing is known either way. A missing object or CRD is no such failure. */
+  failedRead?: boolean;
 }
+
+/** What becomes of anything that a controller's code throws. */
+export const controllerFailure = (error: unknown): Problem => ({
+  severity: "Error",
+  reason: "DerivationFailed",
+  message: `The controller failed: ${messageOf(error)}`,
+  remedy: "Existing objects are kept. Report this as a bug, with the operator's log.",
+});
 
 export function refTo(object: KubeObject): Ref;
 export function refTo(kind: Kind, name: ObjectName): Ref;

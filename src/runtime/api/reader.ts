@@ -61,7 +61,10 @@ export interface Reader {
   memo<Arguments extends readonly string[], T>(memo: Memo<Arguments, T>, ...args: Arguments): T;
   /** The values under a key, in the order of their objects' namespaces and names. */
   lookup<T extends KubeObject, Value>(index: Index<T, Value>, key: string): readonly Value[];
-  /** Runs reads that may be impossible (no permission, no CRD), and returns the problem instead of stopping. */
+  /**
+   * Runs reads that may be impossible (no permission, no CRD, a failing server), and returns the problem instead of
+   * stopping. Always look at the problem: without it, a failed read cannot be told from an absent object.
+   */
   attempt<T>(reads: () => T): Attempt<T>;
 
   /** A namespace's labels, or undefined if it does not exist. */

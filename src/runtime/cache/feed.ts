@@ -45,10 +45,12 @@ export class Feed extends Follower {
   }
 
   /** A list is at least as new as all that was learnt before it began, even if etcd was restored meanwhile. */
-  override listing(): void {
-    this.leads.clear();
-    this.position = undefined;
-    super.listing();
+  override listing(isFirstPage: boolean): void {
+    if (isFirstPage) {
+      this.leads.clear();
+      this.position = undefined;
+    }
+    super.listing(isFirstPage);
   }
 
   override listed(objects: AnyObject[], resourceVersion: string): void {

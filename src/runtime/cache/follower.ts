@@ -1,11 +1,21 @@
-import { ApiError, hasCode, messageOf } from "../../kube/errors.js";
+import { Silence } from "../../kube/errors.js";
 import type { Sink, Subscription } from "../../kube/list-watch.js";
-import type { AnyObject, ObjectName } from "../../kube/objects.js";
-import { describeType, isRemote, type Kind } from "../api/kind.js";
+import { isNewerVersion, type AnyObject, type ObjectName } from "../../kube/objects.js";
+import { describeType, type Kind } from "../api/kind.js";
 import type { Problem } from "../api/problem.js";
 import type { ClusterApi } from "../cluster-api.js";
 import { LOADING, Source, Unknown, type Computation } from "../graph.js";
+import type { Observer } from "../observer.js";
 import { equal } from "../values.js";
+import {
+  CRD_MISSING,
+  isLasting,
+  isOwnOutage,
+  isPastTolerance,
+  isRequestFailure,
+  PATIENCE_MS,
+  readProblem,
+} from "./read-failure.js";
 
 /** A cluster as its followers see it. With neither field set, it is still being looked up. */
 export interface ClusterLink {
@@ -16,34 +26,10 @@ export interface ClusterLink {
 
 export interface FollowerHost {
   fieldManager: string;
-  /** Called when a kind becomes unreadable, and with no problem when it is readable again. */
-  report(kind: Kind, problem?: Problem): void;
+  observer: Pick<Observer, "readable" | "interrupted" | "wentBack" | "threw">;
   /** Holds the followers whose content is in use although they may have missed changes. */
   lagging: Set<Follower>;
   caughtUp(): void;
-}
-
-export const CRD_MISSING = "CRDMissing";
-const TOLERATED_FAILURES = 3;
-/** The server does not say when a reopened watch has delivered what was missed. */
-const CATCH_UP_MS = 1000;
-
-export function readProblem(kind: Kind, error: unknown): Problem {
-  const cause = { severity: "Error", message: `Cannot read ${describeType(kind)}: ${messageOf(error)}` } as const;
-  if (hasCode(error, 404)) {
-    const message = `Waiting for ${describeType(kind)} (${kind.version}), which the cluster does not serve`;
-    return { ...cause, reason: CRD_MISSING, message, remedy: "Install its CRD. Work starts when it appears." };
-  }
-  if (hasCode(error, 403)) return { ...cause, reason: "Forbidden", remedy: "Grant that verb on that resource." };
-  if (error instanceof ApiError || !isRemote(kind.cluster)) {
-    return { ...cause, reason: "ReadFailed", remedy: "Check the API server and the credentials. The read is retried." };
-  }
-  return {
-    severity: "Error",
-    reason: "ClusterUnreachable",
-    message: `Cluster ${kind.cluster} does not answer: ${messageOf(error)}`,
-    remedy: "Check the cluster and its kubeconfig. Nothing there is changed meanwhile.",
-  };
 }
 
 /** One watch on one kind: its life, and whether what it has seen can be trusted. */
@@ -54,10 +40,15 @@ export abstract class Follower implements Sink {
   brokenSince: number | undefined = Date.now();
   readonly stateListeners = new Set<() => void>();
   readonly availability = new Source(undefined, () => this.stopIfUnused());
+  /** Whether nothing has failed since the last list. */
+  protected isUnbroken = false;
   private pins = 0;
   private running?: AbortController;
   private hasListed = false;
-  private catchingUp?: NodeJS.Timeout;
+  private watchdog?: NodeJS.Timeout;
+  private lastError?: unknown;
+  /** The latest version that a list or the watch has shown. */
+  private reached?: string;
 
   constructor(
     readonly kind: Kind,
@@ -83,12 +74,15 @@ export abstract class Follower implements Sink {
     this.running = new AbortController();
     this.hasListed = false;
     this.become(this.link.problem ? new Unknown(this.link.problem) : LOADING);
+    this.reached = undefined;
+    this.expectProgress(this.link.api !== undefined);
     this.link.api?.follow(this.kind, this.subscription, this, this.running.signal);
   }
 
   stop(): void {
     if (!this.link.followers.delete(this)) return;
     this.running?.abort();
+    this.expectProgress(false);
     this.setLagging(false);
     this.onStop();
   }
@@ -108,41 +102,61 @@ export abstract class Follower implements Sink {
     if (this.unknown) throw this.unknown;
   }
 
-  listing(): void {
+  listing(_isFirstPage: boolean): void {
+    this.expectProgress(true);
     this.setLagging(!this.unknown);
   }
 
-  listed(_objects: AnyObject[], _resourceVersion: string): void {
-    this.hasListed = true;
+  listed(_objects: AnyObject[], resourceVersion: string): void {
+    if (isNewerVersion(this.reached, resourceVersion)) this.host.observer.wentBack?.(describeType(this.kind));
+    this.reached = resourceVersion;
+    this.hasListed = this.isUnbroken = true;
+    this.expectProgress(true);
     this.setLagging(false);
     this.become(undefined);
   }
 
-  watching(_resourceVersion: string): void {
-    this.brokenSince = undefined;
-    if (this.unknown) this.setLagging(true);
-    if (this.host.lagging.has(this)) this.catchingUp ??= setTimeout(() => this.setLagging(false), CATCH_UP_MS).unref();
+  watching(resourceVersion: string): void {
+    this.reached = resourceVersion;
+    this.brokenSince = this.lastError = undefined;
+    this.expectProgress(false);
     this.become(undefined);
   }
 
   failed(error: unknown, failuresInARow: number): void {
+    const { observer } = this.host;
+    const isNews = this.lastError === undefined;
     this.brokenSince ??= Date.now();
-    const refused = hasCode(error, 403, 404);
-    // While our own server is down nothing can be written or reported, and the cache is as good as any.
-    const outage = this.hasListed && !isRemote(this.kind.cluster) && !(error instanceof ApiError);
-    if (refused || (failuresInARow > TOLERATED_FAILURES && !outage)) {
-      const problem = readProblem(this.kind, error);
-      // The wording of a lasting failure varies, and status should not follow it.
-      if (problem.reason !== this.unknown?.problem?.reason) this.become(new Unknown(problem));
-    }
+    this.lastError = error;
+    this.isUnbroken = false;
+    if (isNews && !isRequestFailure(error)) observer.threw?.("engine", error);
+    const neverWorked = !this.hasListed && isPastTolerance(failuresInARow);
+    if (neverWorked || isLasting(error, failuresInARow, this.kind.cluster, this.link.api)) this.giveUp(error);
+    else if (isNews && this.hasListed) observer.interrupted?.(describeType(this.kind), error);
+    if (!this.watchdog) this.expectProgress(true);
     this.setLagging(!this.unknown);
   }
 
-  private setLagging(lagging: boolean): void {
-    clearTimeout(this.catchingUp);
-    this.catchingUp = undefined;
+  protected setLagging(lagging: boolean): void {
     if (lagging) this.host.lagging.add(this);
     else if (this.host.lagging.delete(this)) this.host.caughtUp();
+  }
+
+  /** A server that accepts requests and says nothing takes minutes to fail often enough. */
+  private expectProgress(isExpected: boolean): void {
+    clearTimeout(this.watchdog);
+    const overdue = (): void => {
+      if (isOwnOutage(this.kind.cluster, this.link.api)) return this.expectProgress(true);
+      this.giveUp(this.lastError ?? new Silence(`no reply within ${PATIENCE_MS / 1000} s`));
+      this.setLagging(false);
+    };
+    this.watchdog = isExpected && this.link.api?.watches ? setTimeout(overdue, PATIENCE_MS).unref() : undefined;
+  }
+
+  private giveUp(error: unknown): void {
+    const problem = readProblem(this.kind, error);
+    // The wording of a lasting failure varies, and status should not follow it.
+    if (problem.reason !== this.unknown?.problem?.reason) this.become(new Unknown(problem));
   }
 
   private stopIfUnused(): void {
@@ -151,7 +165,8 @@ export abstract class Follower implements Sink {
 
   private become(unknown: Unknown | undefined): void {
     if (unknown === this.unknown) return;
-    if (!equal(unknown?.problem, this.unknown?.problem)) this.host.report(this.kind, unknown?.problem);
+    if (!equal(unknown?.problem, this.unknown?.problem))
+      this.host.observer.readable?.(describeType(this.kind), unknown?.problem);
     this.unknown = unknown;
     this.availability.changed();
     for (const listener of this.stateListeners) listener();

@@ -1,10 +1,12 @@
 import { backoffMs } from "../../kube/backoff.js";
-import { hasCode } from "../../kube/errors.js";
+import { Silence } from "../../kube/errors.js";
 import { isNewerVersion, nameKey, type AnyObject, type ObjectName } from "../../kube/objects.js";
 import type { Kind } from "../api/kind.js";
+import { describeRef, refTo, type Problem } from "../api/problem.js";
 import { LOADING, Source, Unknown, type Computation } from "../graph.js";
 import { ensure } from "../values.js";
-import { Follower, readProblem, type ClusterLink, type FollowerHost } from "./follower.js";
+import { Follower, type ClusterLink, type FollowerHost } from "./follower.js";
+import { isLasting, isRequestFailure, PATIENCE_MS, readProblem } from "./read-failure.js";
 import { differsMeaningfully, shrink } from "./shrink.js";
 import { objectReading } from "./store.js";
 
@@ -26,6 +28,8 @@ const CONCURRENT_READS = 16;
 export class NamedFeed extends Follower {
   private readonly entries = new Map<string, Entry>();
   private readonly due = new Set<Entry>();
+  /** What has not been read since the last list, and so may be from another history, with a higher version. */
+  private readonly unverified = new Set<Entry>();
   private reads = 0;
 
   constructor(kind: Kind, link: ClusterLink, host: FollowerHost, onStop: () => void) {
@@ -59,7 +63,11 @@ export class NamedFeed extends Follower {
 
   override listed(objects: AnyObject[], resourceVersion: string): void {
     super.listed(objects, resourceVersion);
-    for (const entry of this.entries.values()) this.fetch(entry);
+    for (const entry of this.entries.values()) {
+      if (!entry.unknown) this.unverified.add(entry);
+      this.fetch(entry);
+    }
+    this.setLagging(this.unverified.size > 0);
   }
 
   override watching(resourceVersion: string): void {
@@ -70,7 +78,8 @@ export class NamedFeed extends Follower {
   changed({ metadata }: AnyObject, deleted: boolean): void {
     const entry = this.entries.get(nameKey(metadata));
     const held = entry?.object?.metadata.resourceVersion;
-    if (entry && (deleted || isNewerVersion(metadata.resourceVersion, held))) this.fetch(entry);
+    if (!entry) return;
+    if (deleted || this.unverified.has(entry) || isNewerVersion(metadata.resourceVersion, held)) this.fetch(entry);
   }
 
   learn(name: ObjectName, object: AnyObject | undefined, formerUid?: string): void {
@@ -105,6 +114,11 @@ export class NamedFeed extends Follower {
     if (entry.listener || entry.source.dependents.size > 0) return;
     if (this.entries.get(nameKey(entry.name)) === entry) this.entries.delete(nameKey(entry.name));
     this.due.delete(entry);
+    this.verified(entry);
+  }
+
+  private verified(entry: Entry): void {
+    if (this.unverified.delete(entry) && this.unverified.size === 0 && this.isUnbroken) this.setLagging(false);
   }
 
   private fetch(entry: Entry): void {
@@ -127,29 +141,45 @@ export class NamedFeed extends Follower {
     const isWanted = (): boolean => this.link.followers.has(this) && this.entries.get(nameKey(entry.name)) === entry;
     entry.fetching = true;
     this.reads++;
+    const silence = new Silence(`no reply within ${PATIENCE_MS / 1000} s`);
+    const watchdog = setTimeout(() => this.readFailed(entry, silence, Infinity), PATIENCE_MS).unref();
     try {
       const object = await this.link.api?.get(this.kind, entry.name);
       const version = entry.object?.metadata.resourceVersion;
       const overtaken = news !== entry.news && !isNewerVersion(object?.metadata.resourceVersion, version);
       entry.failures = 0;
       if (!overtaken) this.hold(entry, object);
+      if (news === entry.news) this.verified(entry);
     } catch (error) {
-      entry.failures++;
-      if (!entry.unknown?.problem && (entry.unknown || hasCode(error, 403))) {
-        entry.unknown = new Unknown(readProblem(this.kind, error));
-        entry.source.changed();
-      }
+      this.readFailed(entry, error, ++entry.failures);
       setTimeout(() => isWanted() && this.fetch(entry), backoffMs(entry.failures, 200, 10_000)).unref();
     }
+    clearTimeout(watchdog);
     entry.fetching = false;
     this.reads--;
     if (news !== entry.news && entry.failures === 0 && isWanted()) this.due.add(entry);
     this.pump();
   }
 
+  /** The object is known to have changed, so the copy that is held cannot stand in for long. */
+  private readFailed(entry: Entry, error: unknown, failures: number): void {
+    if (entry.unknown?.problem) return;
+    if (!entry.unknown && !isLasting(error, failures, this.kind.cluster, this.link.api)) return;
+    if (!isRequestFailure(error)) this.host.observer.threw?.("engine", error);
+    entry.unknown = new Unknown(readProblem(this.kind, error));
+    entry.source.changed();
+    this.verified(entry);
+    this.report(entry, entry.unknown.problem);
+  }
+
+  private report({ name }: Entry, problem: Problem | undefined): void {
+    this.host.observer.readable?.(describeRef(refTo(this.kind, name)), problem);
+  }
+
   private hold(entry: Entry, fetched: AnyObject | undefined): void {
     const object = fetched && shrink(this.kind, fetched, this.host.fieldManager);
     if (entry.unknown || differsMeaningfully(this.kind, entry.object, object)) entry.source.changed();
+    if (entry.unknown?.problem) this.report(entry, undefined);
     entry.object = object;
     entry.unknown = undefined;
     entry.listener?.(object);

@@ -1,7 +1,9 @@
 import type { Discovery } from "../../kube/objects.js";
 import { messageOf } from "../../kube/errors.js";
+import { isLasting } from "../cache/read-failure.js";
 import type { ClusterApi } from "../cluster-api.js";
 import { LOADING, Source, Unknown, type Computation } from "../graph.js";
+import type { Observer } from "../observer.js";
 import { equal } from "../values.js";
 
 /** The cluster's types as an input, followed only while something reads them. */
@@ -10,7 +12,10 @@ export class DiscoveryInput {
   private value: Discovery | Unknown = LOADING;
   private running?: AbortController;
 
-  constructor(private readonly api: ClusterApi) {}
+  constructor(
+    private readonly api: ClusterApi,
+    private readonly observer: Observer,
+  ) {}
 
   read(reader: Computation): Discovery {
     reader.track(this.source);
@@ -32,11 +37,21 @@ export class DiscoveryInput {
       if (signal.aborted) return;
       if (!equal(value, this.value)) this.source.changed();
       this.value = value;
+      this.observer.readable?.("the cluster's types", value instanceof Unknown ? value.problem : undefined);
     };
-    const failed = (error: unknown): void => {
-      if (this.value !== LOADING) return;
+    const failed = (error: unknown, failures: number): void => {
+      const isNews = this.value instanceof Unknown ? this.value === LOADING : isLasting(error, failures, "", this.api);
+      if (!isNews) return;
       const message = `Cannot discover the cluster's types: ${messageOf(error)}`;
-      become(new Unknown({ severity: "Error", reason: "ReadFailed", message, remedy: "Check the API server." }));
+      become(
+        new Unknown({
+          severity: "Error",
+          reason: "ReadFailed",
+          message,
+          remedy: "Check the API server.",
+          failedRead: true,
+        }),
+      );
     };
     this.api.followDiscovery({ discovered: become, failed }, signal);
   }

@@ -4,7 +4,8 @@ import type { Feed } from "../cache/feed.js";
 import { faultOf } from "../cache/shrink.js";
 import type { Change } from "../cache/store.js";
 import { Computation, Source, sourceAt, Stage, type Graph, type Reading, type Unknown } from "../graph.js";
-import { digest, ensure, equal } from "../values.js";
+import { digest, ensure, unlessEqual } from "../values.js";
+import { checkData } from "./result-check.js";
 import type { Evaluate } from "./shared-values.js";
 
 interface Member {
@@ -70,7 +71,7 @@ export class IndexNode {
     const computation = new Computation(this.graph, Stage.Shared, (self) => {
       const { value, unknown } = this.evaluate(self, (read) => {
         const object = this.feed.store.get(parseNameKey(member), self);
-        return this.entriesOf(object, read);
+        return this.entriesOf(object, read, this.members.get(member)?.filed);
       });
       if (unknown) {
         if (this.unknowns.get(member) !== unknown) this.becameKnown.changed();
@@ -82,10 +83,15 @@ export class IndexNode {
     return computation;
   }
 
-  private entriesOf(object: AnyObject | undefined, read: Reader): Map<string, unknown[]> {
+  private entriesOf(object: AnyObject | undefined, read: Reader, filed?: Member["filed"]): Member["filed"] {
     const entries = new Map<string, unknown[]>();
     if (!object || faultOf(object)) return entries;
     for (const [key, value] of this.index.entries(object, read)) ensure(entries, key, () => []).push(value);
+    // The values are the controller's, so whatever can fail on them happens here, behind the fence.
+    for (const [key, values] of entries) {
+      if (this.index.distinct) checkData(values, `the index ${this.index.name}`);
+      entries.set(key, unlessEqual(filed?.get(key) ?? values, values));
+    }
     return entries;
   }
 
@@ -106,7 +112,7 @@ export class IndexNode {
       this.refile(key, member.filed.get(key), []);
     }
     for (const [key, values] of entries) {
-      if (!equal(values, member.filed.get(key))) this.refile(key, member.filed.get(key), values);
+      if (values !== member.filed.get(key)) this.refile(key, member.filed.get(key), values);
       ensure(this.buckets, key, () => new Map<string, unknown[]>()).set(name, values);
     }
     member.filed = entries;

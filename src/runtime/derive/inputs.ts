@@ -1,5 +1,4 @@
 import type { Discovery } from "../../kube/objects.js";
-import { messageOf } from "../../kube/errors.js";
 import {
   compareText,
   nameKey,
@@ -11,7 +10,7 @@ import {
 import { matchesSelector, NAME_LABEL, type LabelSelector } from "../../kube/selectors.js";
 import { Namespace } from "../api/core-kinds.js";
 import type { Kind } from "../api/kind.js";
-import { refTo, type Problem } from "../api/problem.js";
+import { controllerFailure, refTo } from "../api/problem.js";
 import type { Attempt, Index, Memo, OwnerName, Reader, UrlRequest, UrlResult } from "../api/reader.js";
 import type { Cache } from "../cache/cache.js";
 import { faultOf } from "../cache/shrink.js";
@@ -73,13 +72,7 @@ export class Inputs {
       if (error instanceof Unknown) return { unknown: error };
       if (reader.unanswered) return { unknown: reader.unanswered };
       this.world.threw(scope?.controller ?? "engine", error);
-      const problem: Problem = {
-        severity: "Error",
-        reason: "DerivationFailed",
-        message: `The controller failed: ${messageOf(error)}`,
-        remedy: "Existing objects are kept. Report this as a bug, with the operator's log.",
-      };
-      return { unknown: new Unknown(problem) };
+      return { unknown: new Unknown(controllerFailure(error)) };
     }
   }
 }
@@ -149,7 +142,9 @@ class TrackedReader implements Reader {
         return { problem: error.problem };
       }
       // The result will be dropped, but running on starts the remaining loads side by side.
-      return { problem: { severity: "Error", reason: "Loading", message: error.message, remedy: "Wait." } };
+      return {
+        problem: { severity: "Error", reason: "Loading", message: error.message, remedy: "Wait.", failedRead: true },
+      };
     }
   }
 

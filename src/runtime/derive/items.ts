@@ -39,16 +39,16 @@ export class Items {
     this.computation.invalidate();
   }
 
+  /** An unchanged `shared` must be the same value. */
   update(context: Context): void {
-    const shared = equal(context.shared, this.context.shared) ? this.context.shared : context.shared;
     const changed =
-      shared !== this.context.shared ||
+      context.shared !== this.context.shared ||
       differsMeaningfully(
         this.parent.runner.controller.for,
         context.parent as AnyObject,
         this.context.parent as AnyObject,
       );
-    this.context = { parent: context.parent, shared };
+    this.context = context;
     if (changed) this.invalidate();
   }
 
@@ -68,8 +68,8 @@ export class Items {
     const { runner, key } = this.parent;
     const { each } = this;
     const scope = { controller: runner.name, owner: key, item: "", declared: runner.declaredReads };
-    const list = (read: Reader): ReadonlyMap<string, unknown> | void =>
-      typeof each === "function" ? each({ ...this.context, read }) : this.followKind(each, self);
+    const list = (read: Reader): ReturnType<Items["compared"]> | void =>
+      typeof each === "function" ? this.compared(each({ ...this.context, read })) : this.followKind(each, self);
     const { value, unknown } = runner.inputs.evaluate(self, list, scope);
     if (unknown !== this.unknown) for (const unit of this.units.values()) unit.computation.invalidate();
     if (value) this.follow(value);
@@ -77,11 +77,21 @@ export class Items {
     return !unknown;
   }
 
-  private follow(values: ReadonlyMap<string, unknown>): void {
+  /** Behind the fence, since the values are the controller's. */
+  private compared(values: ReadonlyMap<string, unknown>): { values: typeof values; changed: string[] } {
+    const keys = typeof values.has === "function" ? [...values.keys()] : [undefined];
+    if (!keys.every((key) => typeof key === "string")) throw new Error("each must return a Map whose keys are texts");
+    return {
+      values,
+      changed: keys.filter((key) => !this.units.has(key) || !equal(values.get(key), this.values.get(key))),
+    };
+  }
+
+  private follow({ values, changed }: ReturnType<Items["compared"]>): void {
     for (const key of this.units.keys()) if (!values.has(key)) this.remove(key);
-    for (const [key, value] of values) {
-      if (!this.units.has(key)) this.add(key);
-      else if (!equal(value, this.values.get(key))) this.units.get(key)?.computation.invalidate();
+    for (const key of changed) {
+      if (this.units.has(key)) this.units.get(key)?.computation.invalidate();
+      else this.add(key);
     }
     this.values = values;
   }

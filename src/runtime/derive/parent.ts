@@ -2,12 +2,14 @@ import { isRecord, parseNameKey, type AnyObject, type KubeObject } from "../../k
 import type { ParentResult } from "../api/controller.js";
 import type { Output } from "../api/output.js";
 import type { Reader } from "../api/reader.js";
-import { LOADING, Stage, type Computation, type Unknown } from "../graph.js";
+import { LOADING, Stage, Unknown, type Computation } from "../graph.js";
 import { BOOKKEEPING, type CommonMetadata, type Outcome, type Owner } from "../plan/claim.js";
 import type { Fate } from "../plan/verdict.js";
 import { ownerKey } from "../plan/mark.js";
 import type { Target } from "../plan/target.js";
+import { unlessEqual } from "../values.js";
 import { Items } from "./items.js";
+import { checkIsResult } from "./result-check.js";
 import type { Runner } from "./runner.js";
 import { SavedState } from "./saved-state.js";
 import { Tally } from "./tally.js";
@@ -28,6 +30,7 @@ export const deletionPolicyOf = (object: KubeObject): "Delete" | "Keep" =>
 export class Parent implements Owner {
   readonly controller: string;
   readonly key: string;
+  readonly goesOnWithoutState?: boolean;
   readonly tally = new Tally();
   readonly root: Unit<RootResult>;
   items?: Items;
@@ -44,7 +47,8 @@ export class Parent implements Owner {
     this.controller = runner.name;
     this.key = ownerKey(this);
     this.deletion = deletionPolicyOf(object);
-    const { state } = runner.controller;
+    const { state, goesOnWithoutState } = runner.controller;
+    this.goesOnWithoutState = goesOnWithoutState;
     this.savedState = state && new SavedState(runner.planner, this, state, runner.stateNamespace);
     const derive = (read: Reader, self: Computation): RootResult => this.derive(read, self);
     this.root = new Unit(this, "", Stage.Parent, derive, (result) => this.fanOut(result));
@@ -85,7 +89,9 @@ export class Parent implements Owner {
     const unknown = root.unknown ?? (item === "" ? undefined : (items?.unknown ?? unit?.unknown));
     if (unknown) return { is: unknown === LOADING ? "loading" : "kept" };
     const keeper = items ? unit : root;
-    return { is: item === BOOKKEEPING || keeper?.result?.keep === true ? "kept" : "unwanted" };
+    // Beside a state of our own, another is what the parent's former instance left.
+    if (item === BOOKKEEPING) return { is: this.state?.mark ? "unwanted" : "kept" };
+    return { is: keeper?.result?.keep === true ? "kept" : "unwanted" };
   }
 
   dispose(): void {
@@ -99,9 +105,15 @@ export class Parent implements Owner {
     const { controller } = this.runner;
     const parent = read.get(controller.for, parseNameKey(this.parent)) ?? this.object;
     this.runner.requireOutputs(self);
-    const input = { parent, state: this.savedState?.read(read), read };
-    if (controller.each) return controller.prepare?.(input) ?? {};
-    return controller.derive({ ...input, item: undefined, shared: undefined });
+    const input = { parent, state: this.savedState?.read(read), stateLost: this.savedState?.isLost, read };
+    const damage = this.savedState?.damage;
+    if (damage && !this.goesOnWithoutState) throw new Unknown(damage);
+    const result: RootResult = controller.each
+      ? (controller.prepare?.(input) ?? {})
+      : controller.derive({ ...input, item: undefined, shared: undefined });
+    checkIsResult(result);
+    const shared = unlessEqual(this.root.result?.shared, result.shared);
+    return { ...result, shared, ...(damage && { problems: [damage, ...(result.problems ?? [])] }) };
   }
 
   private fanOut(result: RootResult | undefined): void {
@@ -110,6 +122,7 @@ export class Parent implements Owner {
     else this.savedState?.suspend();
     if (this.root.unknown !== this.wasUnknown) this.items?.invalidate();
     if (this.root.unknown !== this.wasUnknown || !this.items) planner.reviewOwned(this.key);
+    else if (this.savedState) planner.reviewOwned(this.key, BOOKKEEPING);
     this.wasUnknown = this.root.unknown;
     if (!result || !controller.each) return;
     this.runner.noteUnknownItems(this.parent, result.unknownItems);

@@ -24,9 +24,15 @@ const resource = z.object({
   plural: z.string(),
   namespaced: z.boolean(),
 });
-const secret = z.object({ cluster: z.string().optional(), namespace: z.string(), name: z.string(), key: z.string() });
+const secretSchema = z.object({
+  cluster: z.string().optional(),
+  namespace: z.string(),
+  name: z.string(),
+  key: z.string(),
+  keep: z.boolean().optional(),
+});
 const ledgerSchema = z.object({
-  clusters: z.array(z.object({ name: z.string(), secret: secret.optional(), kinds: z.array(resource) })),
+  clusters: z.array(z.object({ name: z.string(), secret: secretSchema.optional(), kinds: z.array(resource) })),
 });
 type Ledger = z.infer<typeof ledgerSchema>;
 
@@ -37,6 +43,7 @@ interface Remote {
   access?: string | Problem;
   /** The controller no longer knows the cluster and its Secret is gone, so nothing there can ever be pruned. */
   deregistered?: boolean;
+  isNamed?: boolean;
   connector: Computation;
 }
 
@@ -73,6 +80,7 @@ export class RemoteClusters {
       parent: "",
       object: { apiVersion: "", kind: "", metadata: { name: "" } },
       deletion: "Keep",
+      goesOnWithoutState: true,
       record: (_, outcome) => this.report(typeof outcome === "object" ? outcome : undefined),
     };
     this.ledger = new SavedState(runner.planner, owner, ledgerSchema, runner.stateNamespace);
@@ -97,7 +105,11 @@ export class RemoteClusters {
 
   /** Whether a write here must wait for the ledger. */
   blocks({ kind }: Target): boolean {
-    return isRemote(kind.cluster) && !this.saved.has(kind.type);
+    return isRemote(kind.cluster) && !this.saved.has(kind.type) && !this.problem && !this.ledger.damage;
+  }
+
+  keeps(cluster: string): boolean {
+    return this.remotes.get(cluster)?.secret?.keep === true;
   }
 
   /**
@@ -105,17 +117,17 @@ export class RemoteClusters {
    * the parents that left objects there, and every parent if none would tell of it otherwise.
    */
   problems(parent?: string): Problem[] {
-    const unseen = [...this.remotes.values()].flatMap(({ kinds }) => {
+    const unseen = [...this.remotes.values()].flatMap(({ kinds, secret }) => {
       const watched = [...kinds.keys()].flatMap((type) => this.runner.planner.targets.watched.get(type) ?? []);
       const blind = watched.filter(({ feed }) => feed.unknown?.problem && !feed.absent);
       const any = (test: (target: Target) => boolean): boolean => blind.some(({ targets }) => some(targets, test));
       const problem = blind[0]?.feed.unknown?.problem;
       const isLeftByParent = (target: Target): boolean =>
         target.mark !== undefined && target.mark.parent === parent && mayNeedPruning(target);
-      const concerns = problem && (!any(({ claims }) => claims.size > 0) || any(isLeftByParent));
+      const concerns = problem && !secret?.keep && (!any(({ claims }) => claims.size > 0) || any(isLeftByParent));
       return concerns ? [{ ...problem, severity: "Warning" as const }] : [];
     });
-    return this.problem ? [this.problem, ...unseen] : unseen;
+    return [this.problem ?? [], this.ledger.damage ?? [], unseen].flat();
   }
 
   /** Stops watching where nothing of ours is left or wanted, or can be reached ever again. */
@@ -130,7 +142,8 @@ export class RemoteClusters {
         const watched = targets.watched.get(type);
         if (!watched || some(watched.targets, isInUse)) continue;
         const isUnseen = watched.feed.unknown && !watched.feed.absent;
-        if (!remote.deregistered && (isUnseen || some(watched.targets, mayNeedPruning))) continue;
+        const isGivenUp = remote.deregistered || (remote.secret?.keep && !remote.isNamed);
+        if (!isGivenUp && (isUnseen || some(watched.targets, mayNeedPruning))) continue;
         if (isUnseen) this.reportToAll();
         targets.unwatch(type);
         remote.kinds.delete(type);
@@ -147,6 +160,13 @@ export class RemoteClusters {
     if (problem === this.problem) return;
     this.problem = problem;
     this.reportToAll();
+    for (const { kinds } of this.remotes.values()) this.reviewAll(kinds.keys());
+  }
+
+  private reviewAll(types: Iterable<string>): void {
+    const { planner } = this.runner;
+    for (const type of types)
+      for (const target of planner.targets.watched.get(type)?.targets ?? []) planner.review(target);
   }
 
   private reportToAll(): void {
@@ -154,7 +174,9 @@ export class RemoteClusters {
   }
 
   private keepBooks(self: Computation): boolean {
+    const { damage } = this.ledger;
     const { value: ledger, unknown } = this.runner.inputs.evaluate(self, (read) => this.ledger.read(read));
+    if (damage !== this.ledger.damage) this.reportToAll();
     if (unknown !== this.unread) this.becameRead.changed();
     this.unread = unknown;
     if (unknown) {
@@ -176,11 +198,7 @@ export class RemoteClusters {
     }
     const formerly = this.saved;
     this.saved = new Set(recorded.map(({ kind }) => kind.type));
-    for (const type of this.saved) {
-      if (formerly.has(type)) continue;
-      for (const target of this.runner.planner.targets.watched.get(type)?.targets ?? [])
-        this.runner.planner.review(target);
-    }
+    this.reviewAll([...this.saved].filter((type) => !formerly.has(type)));
     if (ledger || this.remotes.size > 0) this.ledger.save(this.entries());
     return true;
   }
@@ -217,10 +235,12 @@ export class RemoteClusters {
   private kubeconfigOf(cluster: string, remote: Remote, read: Reader): { text: string; origin: string } {
     remote.deregistered = false;
     const named = this.runner.controller.connect?.(cluster, read);
-    const secret = named ?? remote.secret;
+    const secret = named ? secretSchema.parse(named) : remote.secret;
+    remote.isNamed = named !== undefined;
     remote.deregistered = !secret;
     if (!secret) throw new Unknown(unusable(`Cluster ${cluster} names no kubeconfig Secret`));
     if (!equal(secret, remote.secret)) this.bookkeeper.invalidate();
+    if (secret.keep !== remote.secret?.keep) this.reviewAll(remote.kinds.keys());
     remote.secret = secret;
     const kind = defineKind<Secret>({ ...Secret, cluster: secret.cluster });
     const origin = describeRef(refTo(kind, secret));

@@ -8,7 +8,7 @@ import type { Computation } from "../graph.js";
 import type { Observer } from "../observer.js";
 import type { Owner } from "../plan/claim.js";
 import type { Fate } from "../plan/verdict.js";
-import { ownerKey, type Mark } from "../plan/mark.js";
+import { INSTANCE, ownerKey, type Mark } from "../plan/mark.js";
 import type { Authority, Planner } from "../plan/planner.js";
 import type { Target } from "../plan/target.js";
 import { equal } from "../values.js";
@@ -29,10 +29,14 @@ export interface RunnerHost {
 
 /** How a parent that is gone went. */
 interface Departure {
+  at: number;
   /** Unless the deletion was seen, its outputs wait until then. */
   sweepAt?: number;
   deletion?: "Delete" | "Keep";
 }
+
+/** A write that was under way when its parent went can land this much later, and must still find how it went. */
+const LATE_WRITE_MS = 5 * 60_000;
 
 /** One running controller: its parents, and its word on the objects that bear its mark. */
 export class Runner implements Authority {
@@ -49,6 +53,8 @@ export class Runner implements Authority {
   readonly parents = new Map<string, Parent>();
   readonly feed: Feed;
   private readonly departures = new Map<string, Departure>();
+  /** The parents that are labelled for another instance, and its name. */
+  readonly ceded = new Map<string, string>();
   /** By parent. */
   private readonly unknownItems = new Map<string, readonly string[]>();
   private remote?: RemoteClusters;
@@ -107,6 +113,8 @@ export class Runner implements Authority {
 
   fateOf(mark: Mark): Fate {
     if (this.feed.unknown) return { is: this.feed.unknown.problem ? "kept" : "loading" };
+    const heir = this.ceded.get(mark.parent);
+    if (heir !== undefined) return { is: "ceded", to: heir };
     for (const [parent, prefixes] of this.unknownItems) {
       const mayWantIt = mark.shared || parent === mark.parent;
       if (mayWantIt && prefixes.some((prefix) => mark.item?.startsWith(prefix))) return { is: "kept" };
@@ -132,6 +140,10 @@ export class Runner implements Authority {
     return this.remote?.blocks(target) ?? false;
   }
 
+  keepsCluster(cluster: string): boolean {
+    return this.remote?.keeps(cluster) ?? false;
+  }
+
   /** Problems that concern a parent but come from none of its derivations. */
   commonProblems(parent: string): Problem[] {
     return this.remote?.problems(parent) ?? [];
@@ -139,32 +151,46 @@ export class Runner implements Authority {
 
   /** Forgets departed parents of which nothing is left, and clusters in which nothing is. */
   tidy(): void {
-    for (const parent of this.departures.keys()) {
+    for (const [parent, { at }] of this.departures) {
+      if (this.inputs.world.clock.now() - at < LATE_WRITE_MS) continue;
       if (!this.planner.targets.marked.has(ownerKey({ controller: this.name, parent }))) this.departures.delete(parent);
     }
     this.remote?.tidy();
   }
 
   private observe({ key, before, after, witnessed }: Change): void {
-    const parent = this.parents.get(key);
-    if (after && !after.metadata.deletionTimestamp) {
+    const [parent, owner] = [this.parents.get(key), ownerKey({ controller: this.name, parent: key })];
+    const exists = after !== undefined && !after.metadata.deletionTimestamp;
+    const assignee = (exists && after.metadata.labels?.[INSTANCE]) || undefined;
+    const isCeded = assignee !== undefined && assignee !== this.planner.identity.instance;
+    const formerHeir = this.ceded.get(key);
+    this.planner.targets.assign(owner, assignee !== undefined && !isCeded);
+    if (isCeded) this.ceded.set(key, assignee);
+    else this.ceded.delete(key);
+
+    if (exists) {
       this.departures.delete(key);
       this.startOutputs();
+    }
+    if (exists && !isCeded) {
       if (parent) parent.update(after);
       else this.parents.set(key, new Parent(this, key, after));
-    } else if (parent || (after && !this.departures.has(key))) {
-      parent?.dispose();
-      this.parents.delete(key);
+      return;
+    }
+    parent?.dispose();
+    this.parents.delete(key);
+    const wasKnown = parent !== undefined || formerHeir !== undefined;
+    if (!exists && (wasKnown || (after && !this.departures.has(key)))) {
       // The finalizer that asks for orphaning is soon removed, so a later sighting does not overrule the marks.
       const deletion = deletionPolicyOf((after ?? before) as KubeObject);
-      this.depart(key, parent || deletion === "Keep" ? deletion : undefined, witnessed || after !== undefined);
-      this.planner.reviewOwned(ownerKey({ controller: this.name, parent: key }));
+      this.depart(key, wasKnown || deletion === "Keep" ? deletion : undefined, witnessed || after !== undefined);
     }
+    this.planner.reviewOwned(owner);
   }
 
   private depart(key: string, deletion: Departure["deletion"], witnessed: boolean): Departure {
-    const sweepAt = witnessed ? undefined : this.inputs.world.clock.now() + this.host.orphanGraceMs;
-    const departure = { sweepAt, deletion };
+    const at = this.inputs.world.clock.now();
+    const departure = { at, sweepAt: witnessed ? undefined : at + this.host.orphanGraceMs, deletion };
     this.departures.set(key, departure);
     return departure;
   }

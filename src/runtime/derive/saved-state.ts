@@ -1,23 +1,25 @@
 import type { ZodType } from "zod";
+import type { ObjectName } from "../../kube/objects.js";
 import { ConfigMap } from "../api/core-kinds.js";
-import { output, type Output } from "../api/output.js";
-import { refTo } from "../api/problem.js";
+import { refTo, type Problem } from "../api/problem.js";
 import type { Reader } from "../api/reader.js";
-import { Unknown } from "../graph.js";
-import { BOOKKEEPING, type Owner } from "../plan/claim.js";
+import { BOOKKEEPING, STATE_PART, type Owner } from "../plan/claim.js";
+import { ownerKey } from "../plan/mark.js";
 import type { Planner } from "../plan/planner.js";
 import type { Target } from "../plan/target.js";
 import { Wishes } from "../plan/wishes.js";
 import { equal, generatedName } from "../values.js";
-
-const KEY = "state.json";
+import { layOut, partsOf, textOf, type Layout } from "./state-format.js";
 
 /** What one owner remembers, in a ConfigMap of the operator's namespace. A restore from backup drops status. */
 export class SavedState<State> {
+  /** Set while what is stored cannot be read. That is left alone, since a later release may have written it. */
+  damage?: Problem;
   private readonly name: { namespace: string; name: string };
-  private readonly wishes: Wishes;
-  /** Outlives the ConfigMap, so that deleting it loses nothing while the operator runs. */
-  private saved?: { text: string; value: State };
+  private readonly wishes: { head: Wishes; parts: Wishes };
+  /** Outlives the ConfigMap, so that deleting or damaging it loses nothing while the operator runs. */
+  private stored?: { data: unknown; text: string; value: State };
+  private wanted?: { text: string; value: State; layout: Layout };
 
   constructor(
     private readonly planner: Planner,
@@ -27,46 +29,74 @@ export class SavedState<State> {
   ) {
     const { operator, instance } = planner.identity;
     this.name = { namespace, name: generatedName([operator, owner.controller, owner.parent], instance) };
-    this.wishes = new Wishes(planner, owner, BOOKKEEPING);
+    this.wishes = { head: new Wishes(planner, owner, BOOKKEEPING), parts: new Wishes(planner, owner, STATE_PART) };
   }
 
   get target(): Target | undefined {
-    return this.wishes.claims[0]?.target;
+    return this.wishes.head.claims[0]?.target;
   }
 
-  /** The state as last stored. One that was derived but never stored cannot have been acted on. */
+  /** Whether there was a state that this process has never seen. */
+  get isLost(): boolean {
+    return this.damage !== undefined && this.stored === undefined;
+  }
+
+  /** The latest state that may have been acted on. One that is still waiting to be stored cannot have been. */
   read(read: Reader): State | undefined {
-    const object = read.output(ConfigMap, this.name);
-    const text = object && read.ownerOf(ConfigMap, object) ? object.data?.[KEY] : undefined;
-    if (text === undefined || text === this.saved?.text) return this.saved?.value;
-    try {
-      this.saved = { text, value: this.schema.parse(JSON.parse(text)) };
-      return this.saved.value;
-    } catch {
-      throw new Unknown({
-        severity: "Error",
-        reason: "StateUnreadable",
-        object: refTo(ConfigMap, this.name),
-        message: "The saved state is damaged, or comes from a later release",
-        remedy: "Restore the ConfigMap from a backup, or delete it to start afresh.",
-      });
-    }
+    this.load(read);
+    const wentOnWithout = this.owner.goesOnWithoutState && (this.damage || this.target?.troubled);
+    return ((wentOnWithout && this.wanted) || this.stored)?.value;
   }
 
   /** Without a state, what was saved stays. */
   save(state: State | undefined): void {
-    const text = state === undefined || equal(state, this.saved?.value) ? this.saved?.text : JSON.stringify(state);
-    const objects: Output[] =
-      text === undefined ? [] : [output(ConfigMap, { metadata: this.name, data: { [KEY]: text } })];
-    this.wishes.replace({ objects });
+    const value = state ?? this.stored?.value;
+    const text = equal(value, this.stored?.value) ? this.stored?.text : JSON.stringify(value);
+    if (text === undefined || value === undefined) this.wanted = undefined;
+    else if (text !== this.wanted?.text) this.wanted = { text, value, layout: layOut(text, this.name) };
+    const layout = this.damage ? undefined : this.wanted?.layout;
+    this.wishes.parts.replace({ objects: layout?.parts });
+    this.wishes.head.replace({ objects: layout && [layout.head] });
     this.owner.state = this.target;
   }
 
   suspend(): void {
-    this.wishes.suspend();
+    for (const wishes of Object.values(this.wishes)) wishes.suspend();
   }
 
   dispose(): void {
-    this.wishes.replace({});
+    for (const wishes of Object.values(this.wishes)) wishes.replace({});
+  }
+
+  private load(read: Reader): void {
+    const dataAt = (name: ObjectName): Record<string, string> | undefined => {
+      const object = read.output(ConfigMap, name);
+      return object && read.ownerOf(ConfigMap, object) && (object.data ?? {});
+    };
+    // A parent that comes from another instance brings that one's state along.
+    const inherited = this.planner.targets.marked.get(ownerKey(this.owner))?.get(BOOKKEEPING) ?? [];
+    const at = [this.name, ...[...inherited].map(({ name }) => name)].find(dataAt);
+    const head = at && dataAt(at);
+    const wasDamaged = this.damage;
+    this.damage = undefined;
+    if (!head) {
+      if (wasDamaged && this.wanted) this.stored = { ...this.wanted, data: undefined };
+      return;
+    }
+    const parts = partsOf(head).map((name) => dataAt({ namespace: at.namespace, name }));
+    // A part that was deleted is restored from memory like any other output.
+    if (equal(head, this.stored?.data)) return;
+    try {
+      const text = textOf(head, parts);
+      this.stored = { data: head, text, value: this.schema.parse(JSON.parse(text)) };
+    } catch {
+      this.damage = wasDamaged ?? {
+        severity: "Error",
+        reason: "StateUnreadable",
+        object: refTo(ConfigMap, at),
+        message: "The saved state is damaged, or comes from a later release",
+        remedy: "Restore the ConfigMap from a backup, or delete it to go on without what it held.",
+      };
+    }
   }
 }

@@ -2,7 +2,7 @@ import type { KubeObject } from "../../kube/objects.js";
 import type { Index, Memo, Reader } from "../api/reader.js";
 import type { Feed } from "../cache/feed.js";
 import { Computation, Source, Stage, type Graph, type Unknown } from "../graph.js";
-import { ensure, equal } from "../values.js";
+import { ensure, unlessEqual } from "../values.js";
 import { IndexNode } from "./index-node.js";
 
 export type Evaluation<T> = { value: T; unknown?: undefined } | { value?: undefined; unknown: Unknown };
@@ -16,8 +16,9 @@ class MemoNode {
 
   constructor(graph: Graph, evaluate: Evaluate, label: string, compute: (read: Reader) => unknown, forget: () => void) {
     this.computation = new Computation(graph, Stage.Shared, (self) => {
-      const next = evaluate(self, compute);
-      if (equal(next, this.evaluation)) return !next.unknown;
+      const former = this.evaluation;
+      const next = evaluate(self, (read) => unlessEqual(former?.value, compute(read)));
+      if (former && next.value === former.value && next.unknown === former.unknown) return !next.unknown;
       if (this.evaluation) this.source.changed();
       this.evaluation = next;
       return !next.unknown;

@@ -27,7 +27,7 @@ export class Tally {
   result(result: Result | undefined, sign: number): void {
     if (!result) return;
     for (const name in result.counts) bump(this.counts, name, sign * (result.counts[name] ?? 0));
-    for (const problem of result.problems ?? []) bump(this.problems, problem, sign);
+    for (const problem of result.problems || []) bump(this.problems, problem, sign);
     if (result.pending) bump(this.waits, result.pending, sign);
     if (!result.announcements?.length) return;
     if (sign > 0) this.announcements.add(result.announcements);

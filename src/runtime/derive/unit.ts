@@ -6,6 +6,7 @@ import type { Reader } from "../api/reader.js";
 import { Computation, LOADING, type Stage, type Unknown } from "../graph.js";
 import { typeOfRef, Wishes } from "../plan/wishes.js";
 import type { Parent } from "./parent.js";
+import { checkResult } from "./result-check.js";
 
 /** One derivation of one parent, and what its latest run asked for. */
 export class Unit<R extends Result = Result> {
@@ -53,14 +54,15 @@ export class Unit<R extends Result = Result> {
     const { declaredWrites, controller } = this.parent.runner;
     const mayWrite = (type: string, cluster = ""): boolean =>
       declaredWrites.has(type) || (isRemote(cluster) && controller.connect !== undefined);
+    checkResult(result);
     const seen = new Set<string>();
-    for (const output of result.objects ?? []) {
-      const { kind, object, needs = [] } = output;
+    for (const output of result.objects || []) {
+      const { kind, object, needs } = output;
       const address = `${kind.type}|${object.metadata.namespace}|${object.metadata.name}`;
       if (!mayWrite(kind.type, kind.cluster)) throw new Error(`${kind.kind} is not among the controller's writes`);
       if (seen.has(address)) throw new Error(`${describeRef(asRef(output))} is returned twice`);
       seen.add(address);
-      const stray = needs.map(asRef).find((need) => !declaredWrites.has(typeOfRef(need)));
+      const stray = (needs || []).map(asRef).find((need) => !declaredWrites.has(typeOfRef(need)));
       if (stray) throw new Error(`${describeRef(stray)} is needed, but its kind is not among the controller's writes`);
     }
     return result;

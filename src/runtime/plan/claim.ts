@@ -18,6 +18,8 @@ export interface Owner {
   deletion: "Delete" | "Keep";
   /** Its saved state, which must be in step before anything else of its is written. */
   state?: Target;
+  /** Unless it is troubled and this is set. */
+  readonly goesOnWithoutState?: boolean;
   /** Records how one piece of the parent's work stands. Only `counted` ones are among its desired objects. */
   record(before: Outcome | undefined, after: Outcome | undefined, counted: boolean): void;
 }
@@ -37,6 +39,8 @@ export function bodyOf({ object }: Output, operator: string, common?: CommonMeta
 
 /** One derivation's wish that one object exist. A changed wish is a new claim. */
 export class Claim {
+  /** Set if its derivation keeps answering our writes with other wishes. */
+  restless?: { notBefore: number; problem?: Problem };
   private currentOutcome?: Outcome;
   private marked?: AnyObject;
   private contentDigest?: string;
@@ -59,7 +63,7 @@ export class Claim {
   /** Undefined withdraws the claim from its owner's counts. */
   settle(outcome: Outcome | undefined): void {
     if (outcome === this.currentOutcome) return;
-    this.owner.record(this.currentOutcome, outcome, this.item !== BOOKKEEPING);
+    this.owner.record(this.currentOutcome, outcome, !isBookkeeping(this.item));
     this.currentOutcome = outcome;
   }
 
@@ -93,3 +97,7 @@ export class Claim {
 
 /** The item under which the engine saves state. No object name or controller's key has this form. */
 export const BOOKKEEPING = "@state";
+/** The item of the further ConfigMaps that a large state takes. */
+export const STATE_PART = "@state-part";
+
+export const isBookkeeping = (item: unknown): boolean => item === BOOKKEEPING || item === STATE_PART;

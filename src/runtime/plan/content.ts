@@ -1,3 +1,4 @@
+import { mapValues, withDigitsOf } from "../../kube/integers.js";
 import { isRecord, type AnyObject, type Labels } from "../../kube/objects.js";
 import type { Kind } from "../api/kind.js";
 import { digest, equal, own } from "../values.js";
@@ -21,19 +22,29 @@ function without(map: unknown, keys: readonly string[]): Labels | undefined {
 /** The parts of `live` that `desired` has an opinion on. */
 function restrict(live: unknown, desired: unknown): unknown {
   if (Array.isArray(desired) && Array.isArray(live) && live.length === desired.length) {
-    return live.map((item, index) => restrict(item, desired[index]));
+    return mapValues(live, (item, index) => restrict(item, desired[index as number]));
   }
   if (!isRecord(desired) || !isRecord(live)) return live;
   const part: Record<string, unknown> = {};
   for (const key in desired) if (desired[key] !== undefined) part[key] = restrict(own(live, key), desired[key]);
-  return part;
+  return withDigitsOf(live, part);
+}
+
+function withoutDefault(live: unknown, desired: unknown, path: readonly string[]): unknown {
+  if (Array.isArray(live) && Array.isArray(desired)) {
+    return mapValues(live as unknown[], (item, index) => withoutDefault(item, desired[index as number], path));
+  }
+  const [key = "", ...rest] = path;
+  if (!isRecord(live) || !isRecord(desired) || (rest.length === 0 && desired[key] !== undefined)) return live;
+  return { ...live, [key]: rest.length === 0 ? undefined : withoutDefault(live[key], desired[key], rest) };
 }
 
 /** The part of a live object that is ours. It equals `desired` exactly when nothing needs writing. */
 function ourPart(kind: Kind, live: AnyObject, desired: AnyObject): AnyObject {
-  const part = restrict(live, desired) as AnyObject;
+  let part = restrict(live, desired) as AnyObject;
   if (kind.ownership !== "whole") return part;
   for (const section of sectionsOf(live)) part[section] = live[section];
+  for (const path of kind.defaulted ?? []) part = withoutDefault(part, desired, path.split(".")) as AnyObject;
   for (const map of ["labels", "annotations"] as const) {
     for (const key of kind.significantMetadata ?? []) {
       const value = live.metadata[map]?.[key];
@@ -45,6 +56,25 @@ function ourPart(kind: Kind, live: AnyObject, desired: AnyObject): AnyObject {
 
 export const matches = (kind: Kind, live: AnyObject, desired: AnyObject): boolean =>
   equal(ourPart(kind, live, desired), desired);
+
+function* differences(live: unknown, desired: unknown, path: string): Iterable<{ path: string; isMissing: boolean }> {
+  if (equal(live, desired)) return;
+  const areLists = Array.isArray(live) && Array.isArray(desired) && live.length === desired.length;
+  if (!areLists && !(isRecord(live) && isRecord(desired))) return yield { path, isMissing: live === undefined };
+  const [stored, sent] = [live, desired] as Record<string, unknown>[];
+  for (const key of Object.keys({ ...stored, ...sent })) {
+    yield* differences(own(stored, key), own(sent, key), areLists ? `${path}[${key}]` : `${path}.${key}`);
+  }
+}
+
+/** The paths at which what is ours in a live object differs from what we want. */
+export const alteredFields = (kind: Kind, live: AnyObject, desired: AnyObject): string[] =>
+  [...differences(ourPart(kind, live, desired), desired, "")].map(({ path }) => path.slice(1));
+
+/** Only a `whole` object can have lost fields in silence: an apply refuses those that the server does not know. */
+export const lacksFields = (kind: Kind, live: AnyObject, desired: AnyObject): boolean =>
+  kind.ownership === "whole" &&
+  [...differences(ourPart(kind, live, desired), desired, "")].some(({ isMissing }) => isMissing);
 
 /** Stands for "the server, given `desired`, stored this". Salted, since the content may be secret. */
 export const fingerprint = (kind: Kind, live: AnyObject, desired: AnyObject): string =>

@@ -2,9 +2,9 @@ import type { AnyObject } from "../../kube/objects.js";
 import { describeRef, refTo, type Problem } from "../api/problem.js";
 import type { Write } from "../cluster-api.js";
 import { byAge } from "../values.js";
-import { BOOKKEEPING, type Claim, type Owner } from "./claim.js";
-import { fingerprint, matches, overwritten, remainder, withAnnotation } from "./content.js";
-import { ACCEPTED, MARK, ownerKey, type Mark } from "./mark.js";
+import { isBookkeeping, type Claim, type Owner } from "./claim.js";
+import { alteredFields, fingerprint, lacksFields, matches, overwritten, remainder, withAnnotation } from "./content.js";
+import { ACCEPTED, INSTANCE, MARK, ownerKey, type Mark } from "./mark.js";
 import type { Target } from "./target.js";
 import type { Purpose, Situation, Step, Verdict } from "./verdict.js";
 
@@ -15,8 +15,11 @@ export function conflict(target: Target, holder: Pick<Mark, "controller" | "pare
   const howToAdopt = oldest(target.claims)?.output.howToAdopt;
   const [cause, remedy] = holder
     ? [`is held by ${holder.parent} (${holder.controller}), which wants other content`, "Change or delete one of them."]
-    : target.otherInstance
-      ? [`belongs to the instance ${target.otherInstance}`, `Delete it, or remove its ${MARK} annotation.`]
+    : target.otherMark
+      ? [
+          `belongs to the instance ${target.otherMark.instance}`,
+          `If both serve this parent, label it ${INSTANCE}. Else delete the object, or remove its ${MARK} annotation.`,
+        ]
       : [
           "already exists and is not ours",
           howToAdopt ? `Delete it, or ${howToAdopt}.` : "Delete it, if nothing else needs it.",
@@ -34,7 +37,7 @@ const oldest = (claims: Iterable<Claim>): Claim | undefined => {
 };
 
 function mayAdopt({ output }: Claim, target: Target, live: AnyObject): boolean {
-  if (target.otherInstance && !output.adoptFromOtherInstances) return false;
+  if (target.otherMark && !output.adoptFromOtherInstances) return false;
   return typeof output.adopt === "function" ? output.adopt(live as never) : output.adopt === true;
 }
 
@@ -52,8 +55,8 @@ export function decide(target: Target, situation: Situation): Verdict {
   if (target.claims.size > 0) return decideClaimed(target, situation);
   if (target.vanished) return reread(target);
   if (target.live && target.mark) return decideUnclaimed(target, target.live, target.mark, situation);
-  if (target.removal) return decideRemoval(target);
-  if (!target.neededBy?.size) return { standing: "unsettled", outcome: "inStep" };
+  if (target.removal) return decideRemoval(target, situation);
+  if (!target.neededBy?.size || target.otherMark) return { standing: "unsettled", outcome: "inStep" };
   // Watches on different kinds run apart, so what needs this object is removed only on a live read's word.
   return target.confirmed ? { standing: "lost", outcome: "inStep" } : reread(target);
 }
@@ -80,12 +83,7 @@ function decideClaimed(target: Target, situation: Situation): Verdict {
     return { standing: "lost", outcome: { severity: "Error", reason: "Terminating", object, message, remedy } };
   }
 
-  if (!mark) {
-    const adopter = oldest(claims.filter((claim) => mayAdopt(claim, target, live)));
-    if (adopter) return fulfil(target, adopter, situation);
-    if (first.output.acceptForeign) return { standing: "accepted", outcome: "inStep" };
-    return { standing: "lost", outcome: conflict(target, undefined) };
-  }
+  if (!mark) return decideForeign(target, live, first, situation);
 
   const own = claims.filter((claim) => isOwnedBy(mark, claim));
   const holder = own.find(({ item }) => item === (mark.item ?? "")) ?? oldest(own);
@@ -93,7 +91,7 @@ function decideClaimed(target: Target, situation: Situation): Verdict {
 
   const fate = situation.fateOf(mark);
   if (fate.is === "loading") return { standing: "unsettled", outcome: "loading" };
-  const isKept = fate.is === "kept" || target.keepers?.has(ownerKey(mark));
+  const isKept = fate.is === "kept" || fate.is === "ceded" || target.keepers?.has(ownerKey(mark));
   // A shared object must follow its healthy users, even while the parent in its mark is stuck.
   if (!isKept || (mark.shared && first.output.shared)) return fulfil(target, first, situation);
   if (matches(target.kind, live, first.output.object))
@@ -101,9 +99,42 @@ function decideClaimed(target: Target, situation: Situation): Verdict {
   return { standing: "unsettled", outcome: conflict(target, mark) };
 }
 
+function decideForeign(target: Target, live: AnyObject, first: Claim, situation: Situation): Verdict {
+  const { otherMark, kind } = target;
+  const { value: adopter, problem } = situation.fenced(first.owner.controller, () =>
+    oldest([...target.claims].filter((claim) => mayAdopt(claim, target, live))),
+  );
+  if (problem) return { standing: "unsettled", outcome: problem };
+  if (adopter) return fulfil(target, adopter, situation);
+  // Parents that shared it may have parted, each to its own instance.
+  const isShared = kind.cluster === "" && otherMark?.shared && first.output.shared;
+  if (first.output.acceptForeign || (isShared && matches(kind, live, first.output.object))) {
+    return { standing: "accepted", outcome: "inStep" };
+  }
+  // Another instance may hear of a new label, or of new content, a moment before we do. Nothing is lost by that.
+  const isInGoodHands = isShared || (otherMark && isOwnedBy(otherMark, first));
+  return { standing: isInGoodHands ? "unsettled" : "lost", outcome: conflict(target, undefined) };
+}
+
+function mutation(target: Target, live: AnyObject, desired: AnyObject): Problem | undefined {
+  const fields = target.kind.warnIfMutated ? alteredFields(target.kind, live, desired) : [];
+  if (fields.length === 0) return undefined;
+  const object = refTo(target.kind, target.name);
+  const message = `${describeRef(object)} was changed as it was stored, and may not do its job: ${fields.slice(0, 5).join(", ")}`;
+  const remedy = "Exempt it from the mutating webhook or policy, then delete its meshwright.dev/accepted annotation.";
+  return { severity: "Warning", reason: "Mutated", object, message, remedy };
+}
+
 function isFulfilled(target: Target, live: AnyObject, desired: AnyObject): boolean {
   if (matches(target.kind, live, desired)) return true;
-  const known = [target.normalised?.fingerprint, live.metadata.annotations?.[ACCEPTED]];
+  // A field may have been dropped by a CRD that has been upgraded since, so each process tries once more.
+  const isRecorded = live.metadata.annotations?.[ACCEPTED];
+  const { normalised } = target;
+  const known = [
+    lacksFields(target.kind, live, desired) ? undefined : isRecorded,
+    // To remove the annotation is to ask for another try.
+    normalised?.recorded && !isRecorded ? undefined : normalised?.fingerprint,
+  ];
   return known.some(Boolean) && known.includes(fingerprint(target.kind, live, desired));
 }
 
@@ -111,7 +142,9 @@ function isFulfilled(target: Target, live: AnyObject, desired: AnyObject): boole
 const isHopeless = (obstacle: Target, owner: Owner): boolean =>
   obstacle.standing === "lost" || obstacle.troubled || obstacle.refused?.has(owner) === true;
 
-const lostNeed = (target: Target): Target | undefined => target.needs.find(({ standing }) => standing === "lost");
+/** A saved state that has lost a part is reported, and stays. */
+const lostNeed = ({ needs, mark }: Target): boolean =>
+  !isBookkeeping(mark?.item) && needs.some(({ standing }) => standing === "lost");
 
 function fulfil(target: Target, claim: Claim, situation: Situation): Verdict {
   const { live, mark, failure, kind } = target;
@@ -119,11 +152,12 @@ function fulfil(target: Target, claim: Claim, situation: Situation): Verdict {
   const { createOnly } = claim.output;
   const markIsCurrent = (): boolean => sameOwnership(mark, claim.mark(situation.identity));
   const inStep = live && (createOnly ? markIsCurrent() : isFulfilled(target, live, desired));
-  const trouble = failure?.problem ?? target.fight?.problem;
+  const trouble = failure?.problem ?? target.fight?.problem ?? claim.restless?.problem;
 
   if (live && inStep) {
     if (lostNeed(target)) return { ...withdraw(target, live, situation), winner: claim };
-    const verdict: Verdict = { standing: "accepted", outcome: target.fight?.problem ?? "inStep", winner: claim };
+    const [outcome, chore] = [target.fight?.problem ?? ("inStep" as const), mutation(target, live, desired)];
+    const verdict: Verdict = { standing: "accepted", outcome, winner: claim, chore };
     if (!mark || !target.normalised || target.normalised.recorded) return verdict;
     // Recorded on the object, so that after a restart the server's version is not taken for drift.
     const object = withAnnotation(live, ACCEPTED, target.normalised.fingerprint);
@@ -149,7 +183,10 @@ function fulfil(target: Target, claim: Claim, situation: Situation): Verdict {
     const standing = damaged && hopeless ? "lost" : "unsettled";
     return { standing, outcome: hopeless ? "blocked" : outcome, winner: claim, waitsFor: obstacle };
   }
-  if (situation.awaitsLedger(target, claim)) return { standing: "unsettled", outcome: "pending", winner: claim };
+  const waiting: Verdict = { standing: "unsettled", outcome: "pending", winner: claim };
+  if (situation.awaitsLedger(target, claim)) return waiting;
+  // What it needs may be gone without our knowing, as after a restore.
+  if (claim.needs.some((need) => situation.lags(need))) return { ...waiting, awaitsKnowledge: true };
 
   let write: Write;
   if (live && createOnly) {
@@ -166,7 +203,7 @@ function fulfil(target: Target, claim: Claim, situation: Situation): Verdict {
 }
 
 function sameOwnership(mark: Mark | undefined, wanted: Mark): boolean {
-  const fields = ["controller", "parent", "item", "deletion"] as const;
+  const fields = ["instance", "controller", "parent", "item", "deletion"] as const;
   return (
     !!mark && fields.every((field) => mark[field] === wanted[field]) && String(mark.needs) === String(wanted.needs)
   );
@@ -174,8 +211,9 @@ function sameOwnership(mark: Mark | undefined, wanted: Mark): boolean {
 
 /** What must happen before a claim may be written. */
 function firstObstacle(claim: Claim): Target | undefined {
-  const { state } = claim.owner;
-  if (claim.item !== BOOKKEEPING && state?.claims.size && state.standing !== "accepted") return state;
+  const { state, goesOnWithoutState } = claim.owner;
+  const isUnsaved = state?.claims.size && state.standing !== "accepted" && !(goesOnWithoutState && state.troubled);
+  if (isUnsaved && !isBookkeeping(claim.item)) return state;
   return (
     claim.needs.find((need) => need.standing !== "accepted" || need.refused?.has(claim.owner)) ??
     claim.after.find((earlier) => earlier.claims.size > 0 && !earlier.live)
@@ -209,6 +247,11 @@ function withdraw(target: Target, live: AnyObject, situation: Situation): Verdic
   return { standing: "lost", outcome, ...deletion(target, live, "withdraw", situation) };
 }
 
+const remark = (live: AnyObject, mark: Mark): Step => ({
+  purpose: "annotate",
+  write: { verb: "replace", live, object: withAnnotation(live, MARK, JSON.stringify(mark)) },
+});
+
 function decideUnclaimed(target: Target, live: AnyObject, mark: Mark, situation: Situation): Verdict {
   const fate = situation.fateOf(mark);
   const chore = target.failure?.problem ?? "pending";
@@ -217,20 +260,21 @@ function decideUnclaimed(target: Target, live: AnyObject, mark: Mark, situation:
   if (lostNeed(target)) return { ...withdraw(target, live, situation), chore };
 
   const stays: Verdict = { standing: "accepted", outcome: "inStep" };
-  if (mark.deletion === "Never") return stays;
+  const heir = fate.is === "ceded" && target.kind.cluster !== "" ? fate.to : undefined;
+  if (heir && heir !== mark.heir) return { ...stays, step: remark(live, { ...mark, heir }) };
+  if (fate.is === "ceded" || mark.deletion === "Never" || situation.keepsCluster(target, mark)) return stays;
   const wanted = fate.is === "kept" || fate.is === "released" || target.holds > 0;
   if (wanted) {
     const policy = situation.deletionOf(mark);
     if (!policy || policy === mark.deletion) return stays;
-    const object = withAnnotation(live, MARK, JSON.stringify({ ...mark, deletion: policy }));
-    return { ...stays, step: { purpose: "annotate", write: { verb: "replace", live, object } } };
+    return { ...stays, step: remark(live, { ...mark, deletion: policy }) };
   }
   if (fate.is === "orphaned" && situation.now() < fate.sweepAt) return { ...stays, reviewAt: fate.sweepAt };
   const next = deletion(target, live, fate.is === "orphaned" ? "sweep" : "prune", situation);
   return { standing: "unsettled", outcome: "inStep", chore: next.step && chore, ...next };
 }
 
-function decideRemoval(target: Target): Verdict {
+function decideRemoval(target: Target, situation: Situation): Verdict {
   const { live, removal } = target;
   const done: Verdict = { standing: "unsettled", outcome: "inStep" };
   const { uid, generation } = removal?.judged.metadata ?? {};
@@ -239,5 +283,8 @@ function decideRemoval(target: Target): Verdict {
   const waitsFor = removal.needs.find((need) => need.standing !== "accepted" || need.refused?.has(removal.owner));
   if (waitsFor) return { ...done, chore: isHopeless(waitsFor, removal.owner) ? "blocked" : "pending", waitsFor };
   const chore = target.failure?.problem ?? "pending";
+  if (situation.isBehind(removal.owner.controller) || removal.needs.some((need) => situation.lags(need))) {
+    return { ...done, chore, awaitsKnowledge: true };
+  }
   return { ...done, chore, step: { purpose: "remove", write: { verb: "delete", live } } };
 }

@@ -8,6 +8,9 @@ export const MARK = "meshwright.dev/owner";
 /** A fingerprint of an object that the server stored differently from how it was sent. */
 export const ACCEPTED = "meshwright.dev/accepted";
 
+/** On a parent: the only instance that serves it. */
+export const INSTANCE = "meshwright.dev/instance";
+
 export interface Identity {
   /** The operator's name: its field manager, and the value of its label. */
   operator: string;
@@ -30,6 +33,8 @@ export interface Mark {
   /** Addresses of the objects that must outlive this one. */
   needs?: string[];
   shared?: boolean;
+  /** In another cluster: the instance that the parent has gone to. Names alone would fit another hub's parent too. */
+  heir?: string;
   /** The keys that are ours, so that they can be taken back. */
   labels?: string[];
   annotations?: string[];

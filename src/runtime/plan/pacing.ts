@@ -1,5 +1,6 @@
 import { describeRef, refTo } from "../api/problem.js";
 import { otherWriterOf } from "../cache/shrink.js";
+import type { Claim } from "./claim.js";
 import type { Step } from "./verdict.js";
 import type { Target } from "./target.js";
 
@@ -10,6 +11,10 @@ const DELETION_SCORE = 0.2;
 const CALM_MS = 45_000;
 const SLOWEST_MS = 30_000;
 
+/** A derivation that has answered this many of our writes in a row with other wishes is slowed, and soon reported. */
+const RESTLESS_ECHOES = 10;
+const REPORTED_ECHOES = 12;
+
 /** Identifies what a step tries, so that a different step need not wait out this one's back-off. */
 export const attemptOf = (step: Step): unknown => ("claim" in step && step.claim ? step.claim : step.purpose);
 
@@ -17,6 +22,8 @@ export const attemptOf = (step: Step): unknown => ("claim" in step && step.claim
 export function earliestStart({ failure, fight, writtenAt }: Target, step: Step): number {
   const isRetry = step.purpose === "read" || failure?.attempt === "withdraw" || failure?.attempt === attemptOf(step);
   if (failure && isRetry) return failure.retryAt;
+  if (step.purpose === "read") return 0;
+  if (step.claim?.restless) return step.claim.restless.notBefore;
   if (step.purpose === "update") return writtenAt + (step.claim?.output.minIntervalMs ?? 0);
   if (step.purpose !== "repair" || !fight?.problem) return 0;
   return writtenAt + Math.min(SLOWEST_MS, 1000 * 2 ** (fight.score - FIGHT_SCORE));
@@ -38,4 +45,14 @@ export function noteRepair(target: Target): void {
     message: `${rival} keeps ${live ? "changing" : "deleting"} ${describeRef(object)}, so repairs are slowed`,
     remedy: "Stop that writer, or make both want the same.",
   };
+}
+
+export function restlessness({ kind, name }: Target, echoes: number): Claim["restless"] {
+  if (echoes < RESTLESS_ECHOES) return undefined;
+  const notBefore = Date.now() + Math.min(SLOWEST_MS, 1000 * 2 ** (echoes - RESTLESS_ECHOES));
+  if (echoes < REPORTED_ECHOES) return { notBefore };
+  const object = refTo(kind, name);
+  const message = `The controller wants something else each time that ${describeRef(object)} is written, so its writes are slowed`;
+  const remedy = "Report this as a bug: a derivation must give the same result again once its objects exist.";
+  return { notBefore, problem: { severity: "Error", reason: "NeverSettles", object, message, remedy } };
 }

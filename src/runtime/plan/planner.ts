@@ -1,13 +1,15 @@
 import { parseNameKey, type AnyObject, type KubeObject, type ObjectName } from "../../kube/objects.js";
 import { isRemote, type Kind } from "../api/kind.js";
 import type { Output } from "../api/output.js";
+import { controllerFailure } from "../api/problem.js";
 import type { OwnerName } from "../api/reader.js";
 import type { Cache } from "../cache/cache.js";
 import type { Feed } from "../cache/feed.js";
 import { Source, sourceAt, type Computation } from "../graph.js";
 import { equal } from "../values.js";
-import { BOOKKEEPING, type Claim, type Outcome, type Owner } from "./claim.js";
+import { isBookkeeping, type Claim, type Outcome, type Owner } from "./claim.js";
 import { conflict, decide } from "./decide.js";
+import { Echoes } from "./echoes.js";
 import { MANAGED_BY, type Identity, type Mark } from "./mark.js";
 import { earliestStart } from "./pacing.js";
 import type { Target } from "./target.js";
@@ -25,6 +27,7 @@ export interface Authority {
   /** Undefined if any kind may be read. */
   readonly declaredReads?: ReadonlySet<string>;
   awaitsLedger(target: Target): boolean;
+  keepsCluster(cluster: string): boolean;
   /** Called when an output first names a kind in a remote cluster. */
   reach(kind: Kind): void;
 }
@@ -36,6 +39,7 @@ export interface PlannerHost {
   instant: boolean;
   now(): number;
   wake(): void;
+  threw(controller: string, error: unknown): void;
 }
 
 /** Turns claims and live objects into steps. It needs no writer: one takes the steps from `ready`. */
@@ -45,6 +49,7 @@ export class Planner {
   readonly authorities = new Map<string, Authority>();
   /** Targets that have a step to take now, since this was last emptied. */
   readonly ready = new Set<Target>();
+  readonly echoes = new Echoes();
   private readonly unreviewed = new Set<Target>();
   private readonly awaitingKnowledge = new Set<Target>();
   private readonly situation: Situation;
@@ -61,6 +66,17 @@ export class Planner {
       fateOf: (mark) => authority(mark)?.fateOf(mark) ?? { is: "kept" },
       deletionOf: (mark) => authority(mark)?.deletionOf(mark),
       doubtAbout: (mark, purpose) => this.doubtAbout(mark, purpose),
+      isBehind: (controller) => this.isBehind(controller),
+      lags: ({ feed }) => feed !== undefined && host.cache.lagging.has(feed),
+      keepsCluster: ({ kind }, mark) => authority(mark)?.keepsCluster(kind.cluster) ?? false,
+      fenced(controller, code) {
+        try {
+          return { value: code() };
+        } catch (error) {
+          host.threw(controller, error);
+          return { problem: controllerFailure(error) };
+        }
+      },
       awaitsLedger: (target, claim) => authority(claim.owner)?.awaitsLedger(target) ?? false,
     };
   }
@@ -107,6 +123,12 @@ export class Planner {
     this.host.wake();
   }
 
+  /** Has the writer look at a target again, even if that turns out to have no step. */
+  retry(target: Target): void {
+    this.ready.add(target);
+    this.review(target);
+  }
+
   /** Reviews the objects marked with a parent, or with one of its items, that no claim speaks for. */
   reviewOwned(owner: string, item?: string): void {
     const items = this.targets.marked.get(owner);
@@ -132,7 +154,9 @@ export class Planner {
 
   /** Judges a target afresh, and returns its step if that may start now. */
   nextStep(target: Target): Step | undefined {
-    if (target.busy || this.targets.byAddress.get(target.address) !== target) return undefined;
+    if (target.busy) return undefined;
+    this.echoes.end(target);
+    if (this.targets.byAddress.get(target.address) !== target) return undefined;
     const verdict = decide(target, this.situation);
     const { step, waitsFor, outcome, winner } = verdict;
     this.publish(target, verdict);
@@ -203,12 +227,15 @@ export class Planner {
       const feed = this.targets.watched.get(type)?.feed;
       return feed !== undefined && (!feed.unknown || feed.absent);
     };
-    if (!authority || (mark.item !== BOOKKEEPING && !authority.writes.every(isListed))) return "unseen";
+    if (!authority || (!isBookkeeping(mark.item) && !authority.writes.every(isListed))) return "unseen";
     if (purpose === "withdraw") return undefined;
-    for (const { kind } of this.host.cache.lagging) {
-      if (authority.declaredReads?.has(kind.type) ?? !isRemote(kind.cluster)) return "unseen";
-    }
+    if (this.isBehind(mark.controller)) return "unseen";
     return mark.shared && !authority.allKnown ? "undecided" : undefined;
+  }
+
+  private isBehind(controller: string): boolean {
+    const declared = this.authorities.get(controller)?.declaredReads;
+    return [...this.host.cache.lagging].some(({ kind }) => declared?.has(kind.type) ?? !isRemote(kind.cluster));
   }
 }
 

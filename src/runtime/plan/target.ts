@@ -28,8 +28,8 @@ export class Target {
   live?: AnyObject;
   /** The mark on `live`, if it is this instance's. */
   mark?: Mark;
-  /** The instance that marked `live`, if it is another. */
-  otherInstance?: string;
+  /** The mark on `live`, if it is another instance's. */
+  otherMark?: Mark;
   /** What a live read found, while the watch on outputs cannot see it. */
   unwatched?: AnyObject;
   stopListening?: () => void;

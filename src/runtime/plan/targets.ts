@@ -23,6 +23,9 @@ export class Targets {
   /** By owner, then item. */
   readonly marked = new Map<string, Map<string, Set<Target>>>();
   readonly ownedSources = new Map<string, Source>();
+  /** The parents that are labelled for this instance. What another wrote for them is ours. */
+  private readonly assigned = new Set<string>();
+  private reassigned = false;
 
   constructor(
     private readonly cache: Cache,
@@ -143,10 +146,35 @@ export class Targets {
 
   markOf(kind: Kind, object: AnyObject): Mark | undefined {
     const mark = markOn(this.identity.operator, kind, object);
-    return mark?.instance === this.identity.instance ? mark : undefined;
+    return mark && this.isOurs(kind, mark) ? mark : undefined;
   }
 
-  private refresh(target: Target): void {
+  assign(owner: string, isAssigned: boolean): void {
+    if (isAssigned === this.assigned.has(owner)) return;
+    if (isAssigned) this.assigned.add(owner);
+    else this.assigned.delete(owner);
+    this.reassigned ||= isAssigned;
+  }
+
+  /** Takes in the objects of newly assigned parents. Call it before anything is derived: one pass serves them all. */
+  inherit(): void {
+    if (!this.reassigned) return;
+    this.reassigned = false;
+    for (const { kind, feed } of this.watched.values()) {
+      for (const object of feed.store.objects.values()) {
+        if (this.byAddress.get(addressOf(kind.type, object.metadata))?.mark || !this.markOf(kind, object)) continue;
+        this.refresh(this.at(kind, object.metadata), true);
+      }
+    }
+  }
+
+  private isOurs({ cluster }: Kind, mark: Mark): boolean {
+    const { instance } = this.identity;
+    if (mark.instance === instance) return true;
+    return this.assigned.has(ownerKey(mark)) && (cluster === "" || mark.heir === instance);
+  }
+
+  private refresh(target: Target, isMarkNew = false): void {
     const watched = target.feed?.store.objects.get(nameKey(target.name));
     if (watched) target.unwatched = undefined;
     if (!target.unwatched) {
@@ -155,19 +183,20 @@ export class Targets {
     }
     const [before, live] = [target.live, watched ?? target.unwatched];
     this.review(target);
-    if (live === before) return;
+    if (live === before && !isMarkNew) return;
 
     const mark = live && markOn(this.identity.operator, target.kind, live);
-    const isOurs = mark?.instance === this.identity.instance;
+    const isOurs = mark && this.isOurs(target.kind, mark);
     const formerOwner = this.unfile(target);
     Object.assign(target, { live, confirmed: false });
     target.mark = isOurs ? mark : undefined;
-    target.otherInstance = isOurs ? undefined : mark?.instance;
+    target.otherMark = isOurs ? undefined : mark;
     const owner = this.file(target);
     this.linkNeeds(target);
 
     const sources = [target.source, formerOwner, owner].filter((source) => source !== undefined);
-    if (sources.length > 0 && differsMeaningfully(target.kind, before, live)) for (const s of sources) s.changed();
+    if (sources.length === 0 || !(isMarkNew || differsMeaningfully(target.kind, before, live))) return;
+    for (const source of sources) source.changed();
   }
 
   /** Both return the source that readers of that owner's outputs depend on. */

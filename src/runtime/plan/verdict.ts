@@ -1,3 +1,4 @@
+import type { Attempt } from "../api/reader.js";
 import type { Write } from "../cluster-api.js";
 import type { Claim, Outcome } from "./claim.js";
 import type { Identity, Mark } from "./mark.js";
@@ -9,6 +10,8 @@ export type Fate =
   /** The parent keeps it, or cannot tell, or its controller is off. */
   | { is: "kept" }
   | { is: "released" }
+  /** The parent is labelled for another instance. */
+  | { is: "ceded"; to: string }
   | { is: "unwanted" }
   /** The parent vanished unseen. It may yet come back, from a backup for instance. */
   | { is: "orphaned"; sweepAt: number };
@@ -24,6 +27,14 @@ export interface Situation {
   deletionOf(mark: Mark): "Delete" | "Keep" | undefined;
   /** Why the object with this mark may not be deleted yet. */
   doubtAbout(mark: Mark, purpose: Purpose): Doubt | undefined;
+  /** Whether a watch that this controller's derivations may rest on could have missed changes. */
+  isBehind(controller: string): boolean;
+  /** Whether the watch on this target could have. */
+  lags(target: Target): boolean;
+  /** Whether the user has asked that nothing in this target's cluster be deleted. */
+  keepsCluster(target: Target, mark: Mark): boolean;
+  /** Runs a controller's code. */
+  fenced<T>(controller: string, code: () => T): Attempt<T>;
   /** Whether this target's cluster and kind have yet to be recorded, so that a restart would not find it. */
   awaitsLedger(target: Target, claim: Claim): boolean;
 }

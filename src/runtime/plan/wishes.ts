@@ -6,6 +6,7 @@ import type { Ref } from "../api/problem.js";
 import { bump, equal } from "../values.js";
 import { bodyOf, Claim, type CommonMetadata, type Owner } from "./claim.js";
 import { addressOf, ownerKey } from "./mark.js";
+import { restlessness } from "./pacing.js";
 import type { Planner } from "./planner.js";
 import type { Target } from "./target.js";
 
@@ -16,6 +17,8 @@ export class Wishes {
   claims: readonly Claim[] = NONE;
   private held: readonly Target[] = NONE;
   private removals: readonly Target[] = NONE;
+  /** How many of its changes in a row have answered a write of ours. */
+  private echoes = 0;
 
   constructor(
     private readonly planner: Planner,
@@ -24,9 +27,10 @@ export class Wishes {
   ) {}
 
   replace(result: Result, commonFor?: (output: Output) => CommonMetadata | undefined): void {
-    const former = new Map(this.claims.map((claim) => [claim.target, claim]));
+    const earlier = this.claims;
+    const former = new Map(earlier.map((claim) => [claim.target, claim]));
     // All targets first: an output may need one of a kind that is not watched until it is claimed.
-    const wanted = (result.objects ?? NONE).map((output) => ({
+    const wanted = (result.objects || NONE).map((output) => ({
       output,
       target: this.planner.targetFor(output, this.owner.controller),
     }));
@@ -35,10 +39,11 @@ export class Wishes {
       if (claim === former.get(target)) former.delete(target);
       return claim;
     });
+    if (former.size > 0 || this.claims.length !== earlier.length) this.noteChange(earlier);
     for (const claim of former.values()) this.withdraw(claim);
     this.hold(result.keep === true ? NONE : this.resolve(result.keep));
 
-    const removals = (result.remove ?? NONE).map(({ kind, object, needs }) => {
+    const removals = (result.remove || NONE).map(({ kind, object, needs }) => {
       const target = this.planner.targets.at(kind, object.metadata);
       if (!equal(target.removal?.judged, object)) target.doubted = true;
       return { target, removal: { owner: this.owner, judged: object, needs: this.resolve(needs) } };
@@ -55,10 +60,20 @@ export class Wishes {
     this.hold([...formerly]);
   }
 
+  private noteChange(earlier: readonly Claim[]): void {
+    const { controller, parent } = this.owner;
+    this.echoes = this.planner.echoes.count(this.echoes, { controller, parent, item: this.item });
+    if (this.echoes === 0) return;
+    const unchanged = new Set(earlier);
+    for (const claim of this.claims) {
+      if (!unchanged.has(claim)) claim.restless = restlessness(claim.target, this.echoes);
+    }
+  }
+
   private claim(output: Output, target: Target, common: CommonMetadata | undefined, former?: Claim): Claim {
     const body = bodyOf(output, this.planner.identity.operator, common);
     // Another derivation may be about to claim the first object of that kind in a remote cluster.
-    for (const earlier of output.after ?? NONE) {
+    for (const earlier of output.after || NONE) {
       if ("object" in earlier) this.planner.targetFor(earlier, this.owner.controller);
     }
     const [needs, after] = [this.resolve(output.needs), this.resolve(output.after)];

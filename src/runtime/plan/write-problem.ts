@@ -14,11 +14,15 @@ function diagnose(error: unknown): Diagnosis {
   ) {
     return { reason: "TooLarge", remedy: "Make it smaller. The last stored version stays.", terminal: true };
   }
+  if (hasCode(error, 400, 422, 500) && /unknown field|not declared in schema/.test(message)) {
+    return { reason: "Rejected", remedy: "Upgrade that kind's CRD or cluster, or leave the field out." };
+  }
   if (hasCode(error, 422) && /immutable|may not change|cannot change/i.test(message)) {
     const remedy = "Undo the change, or delete the object so that it is made anew.";
     return { reason: "ImmutableField", remedy, terminal: true };
   }
-  if (hasCode(error, 400, 422))
+  // The server answers 500 to an apply that does not fit the schema.
+  if (hasCode(error, 400, 422) || (hasCode(error, 500) && message.includes("failed to create typed patch object")))
     return { reason: "Rejected", remedy: "Correct the input, or the policy that refuses it." };
   if (hasCode(error, 403)) return { reason: "Forbidden", remedy: "Grant the permission, or lift the quota or policy." };
   if (hasCode(error, 404)) return { reason: "NotFound", remedy: "Create its namespace, or install its CRD." };
@@ -31,6 +35,8 @@ export function writeProblem(target: Target, step: Step, error: unknown): Proble
   const object = refTo(target.kind, target.name);
   const write = "write" in step ? step.write : undefined;
   const verb = !write ? "read" : write.verb === "delete" ? "delete" : write.live ? "update" : "create";
-  const cause = redact(messageOf(error), write?.object, target.live).slice(0, 600);
+  // A strict patch is refused with the whole object in quotes, and the cause after it.
+  const message = messageOf(error).replace(/^.*Invalid value: ".*": (?=strict decoding error)/s, "");
+  const cause = redact(message, write?.object, target.live).slice(0, 600);
   return { severity: "Error", object, message: `Cannot ${verb} ${describeRef(object)}: ${cause}`, ...diagnose(error) };
 }

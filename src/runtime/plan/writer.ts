@@ -1,12 +1,14 @@
 import { backoffMs } from "../../kube/backoff.js";
 import { ApiError, ConnectionError, hasCode } from "../../kube/errors.js";
 import type { AnyObject } from "../../kube/objects.js";
+import type { Exclusion } from "../api/output.js";
 import type { ClusterApi } from "../cluster-api.js";
 import type { Observer } from "../observer.js";
 import { ensure } from "../values.js";
 import { fingerprint, matches } from "./content.js";
 import type { Step } from "./verdict.js";
 import { Lanes } from "./lanes.js";
+import { Locks } from "./locks.js";
 import type { Mark } from "./mark.js";
 import { attemptOf, noteRepair } from "./pacing.js";
 import type { Planner } from "./planner.js";
@@ -21,12 +23,6 @@ export interface WriterHost {
   /** Whether a live read shows that the mark's parent is gone. */
   parentIsGone(mark: Mark): Promise<boolean>;
   track(work: Promise<unknown>): void;
-}
-
-interface Lock {
-  side?: string;
-  holders: Set<Target>;
-  waiting: Target[];
 }
 
 /** When one change yields more steps than this, they are a backlog. */
@@ -49,8 +45,7 @@ export class Writer {
   halted = false;
   private readonly queues = new Map<string, Lanes>();
   readonly queued = new Map<Target, { controller: string; since: number }>();
-  /** The exclusive keys in use. */
-  private readonly locks = new Map<string, Lock>();
+  private readonly locks = new Locks<Target>((target) => this.host.planner.retry(target));
 
   constructor(private readonly host: WriterHost) {}
 
@@ -76,6 +71,7 @@ export class Writer {
         const step = planner.nextStep(target);
         // A standby still reads, or it would pile up doubts about all that the leader deletes.
         if (step && (step.purpose === "read" || this.host.mayWrite())) this.start(target, step, queue, controller);
+        else if (!target.busy) this.locks.leave(target);
       }
       if (queue.depth === 0 && queue.active === 0) this.queues.delete(cluster);
     }
@@ -84,19 +80,16 @@ export class Writer {
   private start(target: Target, step: Step, queue: Lanes, controller: string): void {
     const { planner, observer } = this.host;
     const claim = "claim" in step ? step.claim : undefined;
-    const keys = (claim?.output.exclusive ?? []).map((key) =>
-      typeof key === "string" ? { key, side: undefined } : key,
-    );
-    for (const { key, side } of keys) {
-      const lock = this.locks.get(key);
-      if (lock && (side === undefined || side !== lock.side)) return void lock.waiting.push(target);
-    }
-    for (const { key, side } of keys) {
-      ensure(this.locks, key, (): Lock => ({ side, holders: new Set(), waiting: [] })).holders.add(target);
-    }
+    const exclusions = (claim?.output.exclusive || []).map((one) => (typeof one === "string" ? { key: one } : one));
+    const applies = ({ toCreate }: Exclusion): boolean => !toCreate || !target.mark;
+    if (!this.locks.acquire(target, exclusions.filter(applies))) return;
 
     const since = performance.now();
     target.busy = true;
+    const author = claim
+      ? { controller: claim.owner.controller, parent: claim.owner.parent, item: claim.item }
+      : target.mark;
+    if (author && step.purpose !== "read") planner.echoes.begin(target, author);
     queue.active++;
     this.active.set(target, { controller, since });
     if (claim) planner.targets.linkNeeds(target, claim.needs);
@@ -107,12 +100,7 @@ export class Writer {
       observer.worked?.(controller, (performance.now() - since) / 1000, target.failure?.problem);
       planner.targets.linkNeeds(target);
       planner.review(target);
-      for (const { key } of keys) {
-        const lock = this.locks.get(key);
-        if (!lock?.holders.delete(target) || lock.holders.size > 0) continue;
-        for (const waiting of lock.waiting) planner.review(waiting);
-        this.locks.delete(key);
-      }
+      this.locks.leave(target);
     };
     this.host.track(this.take(target, step, controller).finally(finish));
   }
@@ -177,7 +165,7 @@ export class Writer {
     const count = (target.failure?.count ?? 0) + 1;
     const moved = target.live?.metadata.resourceVersion !== judged?.metadata.resourceVersion;
     const lostRace = !target.doubted && (hasCode(error, 409) || (moved && !hasCode(error, 401, 403, 429)));
-    if ((lostRace && count <= FREE_RACES) || !this.host.mayWrite()) {
+    if ((lostRace && count <= FREE_RACES) || (step.purpose !== "read" && !this.host.mayWrite())) {
       target.failure = { ...target.failure, attempt: undefined, count, retryAt: 0 };
       return;
     }

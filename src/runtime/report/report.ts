@@ -1,7 +1,10 @@
-import { compareText, isRecord, timestamp, type AnyObject } from "../../kube/objects.js";
-import { describeRef, problemText, refTo, type Problem } from "../api/problem.js";
+import { mayBeCustom } from "../../kube/definition.js";
+import { compareText, timestamp } from "../../kube/objects.js";
+import { controllerFailure, describeRef, problemText, refTo, type Problem } from "../api/problem.js";
 import { MAX_PROBLEMS, type Condition, type StandardStatus } from "../api/status.js";
 import type { Parent } from "../derive/parent.js";
+import { checkData, checkIsResult } from "../derive/result-check.js";
+import { conditionsIn } from "./status-merge.js";
 
 export const blocksReadiness = ({ severity, tenant }: Problem): boolean => severity === "Error" && !tenant;
 
@@ -55,11 +58,12 @@ export function standardStatusOf(parent: Parent, problems: readonly Problem[]): 
   };
 }
 
-const conditionsIn = (status: unknown): Condition[] =>
-  isRecord(status) && Array.isArray(status.conditions) ? (status.conditions as Condition[]) : [];
+/** A built-in kind has a status of its own, so it gets only what the controller asks for. */
+export const hasStandardStatus = ({ runner }: Parent): boolean => mayBeCustom(runner.controller.for);
 
-/** The whole status that a parent should have. It holds times, never ages, so it changes only with the facts. */
-export function statusOf(parent: Parent, problems: readonly Problem[], now: number): object {
+/** Our part of a parent's status, if it is to have one. It holds times, never ages, so it changes only with the facts. */
+export function statusOf(parent: Parent, problems: readonly Problem[]): object | undefined {
+  const { controller, observer, name } = parent.runner;
   const standard = standardStatusOf(parent, problems);
   const input = {
     parent: parent.object,
@@ -68,11 +72,24 @@ export function statusOf(parent: Parent, problems: readonly Problem[], now: numb
     problems,
     complete: parent.tally.unknown === 0,
   };
-  const status = parent.runner.controller.status?.(input) ?? standard;
-  const former = conditionsIn((parent.object as AnyObject).status);
+  try {
+    const status = controller.status?.(input) ?? (hasStandardStatus(parent) ? standard : parent.root.result?.status);
+    if (status !== undefined) checkIsResult(status);
+    checkData(status, "the status");
+    return status;
+  } catch (error) {
+    observer.threw?.(name, error);
+    return hasStandardStatus(parent) ? standardStatusOf(parent, [controllerFailure(error), ...problems]) : undefined;
+  }
+}
+
+/** A condition keeps its time until its status changes. */
+export function withTransitionTimes(status: object, stored: unknown, now: number): object {
   const conditions = conditionsIn(status).map((condition) => {
-    const unmoved = former.find(({ type, status }) => type === condition.type && status === condition.status);
+    const unmoved = conditionsIn(stored).find(
+      ({ type, status }) => type === condition.type && status === condition.status,
+    );
     return { ...condition, lastTransitionTime: unmoved?.lastTransitionTime ?? timestamp(now) };
   });
-  return { ...status, conditions };
+  return conditions.length > 0 ? { ...status, conditions } : status;
 }

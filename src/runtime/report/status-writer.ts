@@ -1,12 +1,16 @@
 import { backoffMs } from "../../kube/backoff.js";
 import type { Client } from "../../kube/client.js";
 import { hasCode } from "../../kube/errors.js";
-import type { AnyObject } from "../../kube/objects.js";
+import { isRecord, type AnyObject } from "../../kube/objects.js";
 import { problemText, refTo, type Problem } from "../api/problem.js";
 import type { Parent } from "../derive/parent.js";
+import { INSTANCE } from "../plan/mark.js";
+import { patchInPlace } from "../patches.js";
 import { equal } from "../values.js";
 import type { EventRecorder, Notice } from "./events.js";
-import { problemKey, problemsOf, statusOf } from "./report.js";
+import { hasStandardStatus, problemKey, problemsOf, statusOf, withTransitionTimes } from "./report.js";
+import { conditionsIn, withOthersFields } from "./status-merge.js";
+import { StatusPacing } from "./status-pacing.js";
 
 export interface StatusHost {
   client: Client;
@@ -23,8 +27,13 @@ interface Progress {
   writing: boolean;
   busySince?: number;
   failures: number;
-  /** What the server made of our last status, which differs if its CRD lacks a field. */
-  written?: { sent: object; stored: unknown };
+  /** Our last status, and what the cache holds while that stands. The server drops what the CRD lacks. */
+  settled?: { status: object; cached: unknown };
+  /** The types of condition that are ours. */
+  conditions: Set<string>;
+  pacing: StatusPacing;
+  /** Ends a delay. It is apart from the other timers, which count as work to do. */
+  delay?: NodeJS.Timeout;
   announced: Set<string>;
 }
 
@@ -32,8 +41,15 @@ const SETTLE_MS = 50;
 /** Work that takes less than this never shows, so one repaired object costs no status write. */
 const BUSY_MS = 2000;
 const CONCURRENT_WRITES = 8;
+const RACES_BEFORE_WARNING = 3;
 /** Events about the parent itself, per status write. Its status lists more. */
 const MAX_EVENTS = 5;
+
+function progressAtStart(parent: Parent): Progress {
+  const standard = hasStandardStatus(parent) ? ["Ready", "Reconciling", "Stalled"] : [];
+  const conditions = new Set([...standard, ...(parent.runner.controller.conditions ?? [])]);
+  return { writing: false, failures: 0, announced: new Set(), conditions, pacing: new StatusPacing() };
+}
 
 /** The one place that writes status, and the Events that go with it. */
 export class StatusWriter {
@@ -45,7 +61,7 @@ export class StatusWriter {
   constructor(private readonly host: StatusHost) {}
 
   schedule(parent: Parent, delayMs = SETTLE_MS): void {
-    if (!this.progress.has(parent)) this.progress.set(parent, { writing: false, failures: 0, announced: new Set() });
+    if (!this.progress.has(parent)) this.progress.set(parent, progressAtStart(parent));
     if (this.timers.has(parent)) return;
     const fire = (): void => {
       this.timers.delete(parent);
@@ -68,7 +84,10 @@ export class StatusWriter {
       if (this.writing >= CONCURRENT_WRITES) return;
       this.due.delete(parent);
       const progress = this.progress.get(parent);
-      if (!progress || !parent.exists || parent.runner.feed.unknown) continue;
+      if (!progress || !parent.exists) continue;
+      // A watch that has failed is told of, since the status that stands may have become untrue.
+      const { unknown } = parent.runner.feed;
+      if (unknown && !unknown.problem?.failedRead) continue;
       if (progress.writing) this.schedule(parent);
       else if (this.isWorthTelling(parent, progress)) void this.write(parent, progress);
     }
@@ -94,37 +113,69 @@ export class StatusWriter {
   }
 
   private async write(parent: Parent, progress: Progress): Promise<void> {
-    const { controller, inputs } = parent.runner;
-    const object = parent.object as AnyObject;
     progress.writing = true;
     this.writing++;
-    let wrote = false;
     try {
       const problems = problemsOf(parent);
-      const status = statusOf(parent, problems, Date.now());
-      const { sent, stored } = progress.written ?? {};
-      wrote = !equal(status, object.status) && !(equal(status, sent) && equal(object.status, stored));
-      if (wrote) {
-        const operations = [
-          { op: "test", path: "/metadata/uid", value: object.metadata.uid },
-          { op: "add", path: "/status", value: status },
-        ];
-        const options = { subresource: "status", guard: () => this.host.guard() };
-        const result = await this.host.client.patch(controller.for, object.metadata, operations, options);
-        progress.written = equal(status, result.status) ? undefined : { sent: status, stored: result.status };
-        inputs.world.cache.learn(controller.for, object.metadata, result);
-      }
+      const status = statusOf(parent, problems) ?? (progress.settled && {});
+      const wrote = status !== undefined && (await this.store(parent, progress, status));
       progress.failures = 0;
-      this.announce(parent, progress, problems, wrote);
+      this.announce(parent, progress, problems, wrote || !hasStandardStatus(parent));
     } catch (error) {
-      if (progress.failures++ === 0 && !hasCode(error, 404)) this.host.failed(parent, error);
+      // A conflict usually means only that the cache was a moment behind.
+      const isNews = progress.failures++ === (hasCode(error, 409) ? RACES_BEFORE_WARNING : 0);
+      if (isNews && !hasCode(error, 404)) this.host.failed(parent, error);
       clearTimeout(this.timers.get(parent));
       this.timers.delete(parent);
       this.schedule(parent, backoffMs(progress.failures, 200, 10_000));
     }
     progress.writing = false;
     this.writing--;
-    if (wrote) this.pump();
+    if (this.due.size > 0) this.pump();
+  }
+
+  /** Returns whether it wrote. */
+  private async store(parent: Parent, progress: Progress, status: object): Promise<boolean> {
+    const { controller, inputs } = parent.runner;
+    const { client } = this.host;
+    const cached = parent.object as AnyObject;
+    const { settled, pacing, conditions } = progress;
+    const stamped = (stored: unknown): object => withTransitionTimes(status, stored, Date.now());
+    for (const { type } of conditionsIn(status)) conditions.add(type);
+    if (equal(stamped(cached.status), cached.status) || equal(settled, { status, cached: cached.status })) {
+      progress.settled = { status, cached: cached.status };
+      pacing.rested();
+      return false;
+    }
+    // A label changes no generation, but ends a contest between instances.
+    const gist = { ...status, [INSTANCE]: cached.metadata.labels?.[INSTANCE] };
+    if (this.isDelayed(parent, progress, gist)) return false;
+
+    // Only the server knows who wrote the fields that we do not set.
+    const isPartial = controller.for.fields ?? controller.for.project;
+    const hasOtherFields = isRecord(cached.status) && Object.keys(cached.status).some((field) => !(field in status));
+    const mustRead = isPartial || hasOtherFields || progress.failures > 0;
+    const live = mustRead ? await client.get(controller.for, cached.metadata) : cached;
+    if (!live || live.metadata.uid !== cached.metadata.uid) return false;
+    const author = { fieldManager: client.userAgent, conditions, ownsTheRest: hasStandardStatus(parent) };
+    const wanted = withOthersFields(live, stamped(live.status), author);
+    const isDue = !equal(wanted, live.status ?? {});
+    const options = { subresource: "status", guard: () => this.host.guard() } as const;
+    const result = isDue
+      ? await patchInPlace(client, controller.for, live, { ...live, status: wanted }, options)
+      : live;
+    if (isDue) pacing.wrote(gist, Date.now());
+    progress.settled = { status, cached: parent.runner.feed.keep(result).status };
+    inputs.world.cache.learn(controller.for, cached.metadata, result);
+    return isDue;
+  }
+
+  private isDelayed(parent: Parent, progress: Progress, gist: object): boolean {
+    const delay = progress.pacing.delayFor(gist, Date.now());
+    if (delay && !progress.delay) this.host.failed(parent, delay.cause);
+    clearTimeout(progress.delay);
+    progress.delay = delay && setTimeout(() => this.schedule(parent), delay.until - Date.now()).unref();
+    return delay !== undefined;
   }
 
   /** A problem that the stored status already shows was announced before a restart. */

@@ -1,7 +1,7 @@
 import { pino, type Logger } from "pino";
-import { describeType } from "../api/kind.js";
+import { messageOf } from "../../kube/errors.js";
 import { describeRef, refTo } from "../api/problem.js";
-import { CRD_MISSING } from "../cache/follower.js";
+import { CRD_MISSING } from "../cache/read-failure.js";
 import type { Observer } from "../observer.js";
 import type { Purpose } from "../plan/verdict.js";
 
@@ -28,8 +28,10 @@ const DONE: Record<Purpose, string> = {
 export function loggingObserver(log: Logger): Observer {
   const unreadable = new Map<string, string>();
   return {
-    readable(kind, problem) {
-      const resource = describeType(kind);
+    interrupted: (resource, error) => log.warn({ resource }, `The watch on ${resource} broke: ${messageOf(error)}`),
+    wentBack: (resource) =>
+      log.warn({ resource }, `The API server has gone back in time, as after a restore. Listed ${resource} afresh.`),
+    readable(resource, problem) {
       if (unreadable.get(resource) === problem?.reason) return;
       if (!problem) {
         unreadable.delete(resource);
@@ -44,6 +46,6 @@ export function loggingObserver(log: Logger): Observer {
     },
     failed: (controller, { reason, remedy, message }) => log.warn({ controller, reason, remedy }, message),
     threw: (controller, error) =>
-      log.error({ controller, stack: error instanceof Error ? error.stack : String(error) }, "A derivation threw"),
+      log.error({ controller, stack: error instanceof Error ? error.stack : String(error) }, "A controller threw"),
   };
 }

@@ -5,6 +5,7 @@ import { backoffMs, pause } from "../../kube/backoff.js";
 import { Client } from "../../kube/client.js";
 import { ConnectionError, hasCode, messageOf, UserError } from "../../kube/errors.js";
 import { inlineConnection, type Connection } from "../../kube/kubeconfig.js";
+import type { WatchTimings } from "../../kube/list-watch.js";
 import type { Controller } from "../api/controller.js";
 import { describeRef, refTo } from "../api/problem.js";
 import { Engine } from "../engine.js";
@@ -36,6 +37,7 @@ export interface OperatorOptions {
   probeAddress?: string;
   log: Logger;
   pingMs?: number;
+  watchTimings?: WatchTimings;
   observer?: Observer;
 }
 
@@ -94,8 +96,9 @@ export class Operator {
     this.engine = new Engine({
       identity,
       controllers,
-      cluster: (name) => new LiveCluster(clients.get(name) ?? this.client, guard),
-      connect: (kubeconfig, origin) => new LiveCluster(this.connect(inlineConnection(kubeconfig, origin)), guard),
+      cluster: (name) => new LiveCluster(clients.get(name) ?? this.client, guard, options.watchTimings),
+      connect: (kubeconfig, origin) =>
+        new LiveCluster(this.connect(inlineConnection(kubeconfig, origin)), guard, options.watchTimings),
       stateNamespace: options.namespace,
       orphanGraceMs: options.orphanGraceMs,
       urls: "poll",

@@ -30,11 +30,16 @@ export class MemoryCluster implements ClusterApi {
   private readonly layer = new Map<string, Map<string, AnyObject | null>>();
   private readonly namespaces = new Map<string, Promise<boolean>>();
   private version = FIRST_VERSION;
+  readonly watches = false;
 
   constructor(private readonly options: MemoryClusterOptions) {
     for (const object of options.objects ?? []) {
       this.layerOf({ group: groupOf(object.apiVersion), kind: object.kind }).set(nameKey(object.metadata), object);
     }
+  }
+
+  reachableForMs(): number {
+    return Infinity;
   }
 
   follow(resource: ApiResource, subscription: Subscription, sink: Sink, signal: AbortSignal): void {
@@ -60,7 +65,7 @@ export class MemoryCluster implements ClusterApi {
       const added = assumed.filter((resource) => !known.has(qualifiedPlural(resource)));
       sink.discovered({ ...found, resources: [...found.resources, ...added] });
     };
-    void this.options.track(discover().catch((error: unknown) => sink.failed(error)));
+    void this.options.track(discover().catch((error: unknown) => sink.failed(error, Infinity)));
   }
 
   get(resource: ApiResource, name: ObjectName): Promise<AnyObject | undefined> {

@@ -1,34 +1,10 @@
 import { mayBeCustom } from "../../kube/definition.js";
 import { parseJson } from "../../kube/json.js";
 import { groupOf, isRecord, LAST_APPLIED, type AnyObject, type Metadata } from "../../kube/objects.js";
+import { merge } from "../merge.js";
 import { own } from "../values.js";
 
 const USER_TOOLS = /^(kubectl|helm|argocd|kustomize)/;
-
-/** The fields that are owned in one item of a list that is merged by key. */
-function ownedIn(owned: unknown, item: unknown): unknown {
-  const isKeyOf = (key: string): boolean =>
-    Object.entries(JSON.parse(key.slice(2)) as object).every(
-      ([field, value]) => isRecord(item) && item[field] === value,
-    );
-  return Object.entries(owned ?? {}).find(([key]) => key.startsWith("k:") && isKeyOf(key))?.[1];
-}
-
-function merge(stored: unknown, applied: unknown, owned: unknown): unknown {
-  if (Array.isArray(applied) && Array.isArray(stored) && stored.length === applied.length) {
-    return applied.map((item, index) => merge(stored[index], item, ownedIn(owned, stored[index])));
-  }
-  if (!isRecord(stored) || !isRecord(applied)) return applied;
-  const ownedAt = (key: string): unknown => (isRecord(owned) ? own(owned, `f:${key}`) : undefined);
-  const entries = Object.keys({ ...stored, ...applied }).flatMap((key): [string, unknown][] => {
-    const [was, now, ours] = [own(stored, key), own(applied, key), ownedAt(key)];
-    if (now !== undefined) return [[key, merge(was, now, ours)]];
-    if (!isRecord(ours)) return [[key, was]];
-    const rest = isRecord(was) && Object.keys(ours).length > 0 ? merge(was, {}, ours) : {};
-    return Object.keys(rest as object).length > 0 ? [[key, rest]] : [];
-  });
-  return Object.fromEntries(entries);
-}
 
 /** What a forced apply leaves: our fields set, those that we no longer send gone, and the rest as it was. */
 export function predictApply(stored: AnyObject, applied: AnyObject, fieldManager: string): AnyObject {

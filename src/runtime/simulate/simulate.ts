@@ -10,7 +10,7 @@ import { shrink } from "../cache/shrink.js";
 import type { Parent } from "../derive/parent.js";
 import { Engine } from "../engine.js";
 import type { Observer } from "../observer.js";
-import { BOOKKEEPING } from "../plan/claim.js";
+import { isBookkeeping } from "../plan/claim.js";
 import type { Purpose } from "../plan/verdict.js";
 import type { Identity } from "../plan/mark.js";
 import { problemsOf } from "../report/report.js";
@@ -121,7 +121,7 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
     if (++change.writes > MAX_WRITES_PER_OBJECT) restless = target.address;
     const item =
       step.claim?.item ?? (step.write.live && engine.world.planner.ownerOf(target.kind, step.write.live)?.item);
-    if (item !== BOOKKEEPING) changes.set(target.address, change);
+    if (!isBookkeeping(item)) changes.set(target.address, change);
   };
 
   const engine: Engine = new Engine({
@@ -175,7 +175,7 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
 
   const wanted = [...engine.world.planner.targets.byAddress.values()].flatMap((target) => {
     const { fulfilled: claim, standing, kind, name } = target;
-    const printable = claim && standing === "accepted" && target.claims.has(claim) && claim.item !== BOOKKEEPING;
+    const printable = claim && standing === "accepted" && target.claims.has(claim) && !isBookkeeping(claim.item);
     return printable ? [{ key: sortKey(refTo(kind, name)), object: claim.desired(identity) }] : [];
   });
   return {

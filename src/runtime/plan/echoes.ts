@@ -1,0 +1,32 @@
+import type { Mark } from "./mark.js";
+import type { Target } from "./target.js";
+
+type Author = Pick<Mark, "controller" | "parent" | "item">;
+
+const isSame = (a: Author, b: Author): boolean =>
+  (a.item ?? "") === (b.item ?? "") && a.parent === b.parent && a.controller === b.controller;
+
+/** Tells a derivation that answers its own writes, and so may never settle, from one whose inputs change. */
+export class Echoes {
+  /** From the start of each write until the derivations have seen its result. */
+  private readonly writes = new Map<Target, { author: Author; isCounted: boolean }>();
+
+  begin(target: Target, author: Author): void {
+    this.writes.set(target, { author, isCounted: false });
+  }
+
+  end(target: Target): void {
+    this.writes.delete(target);
+  }
+
+  /** A derivation's streak after one more change. A change between two writes comes from outside, and ends it. */
+  count(streak: number, author: Author): number {
+    let next = 0;
+    for (const write of this.writes.values()) {
+      if (!isSame(write.author, author)) continue;
+      next = Math.max(next, write.isCounted ? streak : streak + 1);
+      write.isCounted = true;
+    }
+    return next;
+  }
+}
