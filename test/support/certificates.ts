@@ -1,1 +1,4 @@
-export { issue } from "../../scripts/certificates.js";
+import { issue } from "../../scripts/certificates.js";
+
+export { issue };
+export type Issued = Awaited<ReturnType<typeof issue>>;

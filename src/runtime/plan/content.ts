@@ -32,7 +32,7 @@ function restrict(live: unknown, desired: unknown): unknown {
 
 function withoutDefault(live: unknown, desired: unknown, path: readonly string[]): unknown {
   if (Array.isArray(live) && Array.isArray(desired)) {
-    return mapValues(live as unknown[], (item, index) => withoutDefault(item, desired[index as number], path));
+    return mapValues<unknown[]>(live, (item, index) => withoutDefault(item, desired[index as number], path));
   }
   const [key = "", ...rest] = path;
   if (!isRecord(live) || !isRecord(desired) || (rest.length === 0 && desired[key] !== undefined)) return live;
