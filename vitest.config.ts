@@ -6,7 +6,7 @@ export default defineConfig(({ mode }) => ({
   resolve: { alias: { meshwright: fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
   test: {
     // The default mode is `test`.
-    include: [`test/**/*.${mode}.ts`],
+    include: [`{test,bench}/**/*.${mode}.ts`],
     // Generous, because a slow machine is not a failure. Tests wait on conditions, so these cost nothing when all is well.
     testTimeout: 180_000,
     hookTimeout: 600_000,

@@ -1,6 +1,7 @@
 // npm run bench -- [--rounds N] [SCENARIO...]. Progress goes to standard error, the table to standard output.
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { parseArgs } from "node:util";
+import { gatewayRun } from "./gateway.js";
 import { Samples } from "./measure.js";
 import { renderRuns, scaleRun } from "./scale.js";
 import { crowdedRun, failoverRun, namespacesRun, trustRun } from "./trust.js";
@@ -86,6 +87,20 @@ const scenarios: Record<string, () => Promise<void>> = {
   },
   exposures: scaling("Exposures", exposures, 2000),
   webhooks: scaling("EventSources", eventSources, 2000),
+  async gateway() {
+    const loads = {
+      "300 × 5,000": { eventSources: 300, ranges: 5000, exposures: 0 },
+      "300 × 500 beside 20 Exposures": { eventSources: 300, ranges: 500, exposures: 20 },
+    };
+    await interleave(Object.keys(loads), async (name) => gatewayRun(samples, name, loads[name]));
+    const [long, crowded] = Object.keys(loads);
+    expect(`${long}: Envoy's peak memory`, "MiB", `${long} memory`, "≤ 150 MiB", (mebibytes) => mebibytes <= 150);
+    expect("Policies written for a revocation", "", `${long} writes`, "1", (writes) => writes === 1);
+    expect("Listeners pushed for it", "", `${long} pushes`, "1", (pushes) => pushes === 1);
+    rows.push(["From the edit to the first 403", samples.text(`${long} revocation`, "s"), "", "", "", ""]);
+    expect(`${crowded}: Envoy's peak memory`, "MiB", `${crowded} memory`, "≤ 150 MiB", (mebibytes) => mebibytes <= 150);
+    expect("Its listener", "MB", `${crowded} listener`, "≤ 1 MB", (megabytes) => megabytes <= 1);
+  },
   placement: scaling("policies", policies, 200),
   async render() {
     await renderRuns(samples, rounds);

@@ -12,7 +12,7 @@ export const scaleRun = (samples: Samples, name: string, workload) =>
     await arena.installer.apply(workload.base);
     await arena.create(workload.bulk);
     const seen = await arena.observe((await arena.installer.resourceOf(workload.output))!, () => true);
-    const operator = await arena.startOperator(`--controllers=${workload.controllers}`);
+    const operator = await arena.startOperator(`--controllers=${workload.controllers}`, "--gateway-drain=0s");
     await until(() => seen.size >= workload.outputs, `the outputs of ${name}`, 50);
     await operator.untilQuiet();
     samples.add(name, operator.cpuSeconds);

@@ -301,6 +301,7 @@ spec:
         - --istio-namespace=istio-system
         - --cluster-domain=cluster.local
         - --orphan-grace=1m
+        - --gateway-drain=45s
         - --log-level=info
         image: meshwright:0.1.0
         imagePullPolicy: IfNotPresent

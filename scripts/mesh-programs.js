@@ -96,7 +96,12 @@ export function meshPrograms() {
 }
 
 /** The command line that runs a program where nothing has a route out, and no process outlives it. */
-export const isolated = (...command) => [
+const isolated = (...command) => [
   "unshare",
   ["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", ...command],
 ];
+
+export function isolatedVitest(...options) {
+  const vitest = [process.execPath, "node_modules/vitest/vitest.mjs", "run", ...options];
+  return isolated("sh", "-c", 'ip link set lo up && exec "$@" 2>&1', "sh", ...vitest);
+}

@@ -3,7 +3,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { text } from "node:stream/consumers";
-import { isolated, meshPrograms } from "./mesh-programs.js";
+import { isolatedVitest, meshPrograms } from "./mesh-programs.js";
 
 /** Much of the time goes in waiting for connections to drain. */
 const AT_ONCE = 2;
@@ -19,9 +19,7 @@ execFileSync(process.execPath, ["dist/cli/main.js", "sandbox", "--once"], { stdi
 const failed = [];
 async function work() {
   for (let file; (file = files.shift());) {
-    const vitest = [process.execPath, "node_modules/vitest/vitest.mjs", "run", "--mode=mesh", "--reporter=verbose"];
-    const script = 'ip link set lo up && exec "$@" 2>&1';
-    const child = spawn(...isolated("sh", "-c", script, "sh", ...vitest, `test/mesh/${file}`, ...options), {
+    const child = spawn(...isolatedVitest("--mode=mesh", "--reporter=verbose", `test/mesh/${file}`, ...options), {
       env,
       stdio: ["ignore", "pipe", "inherit"],
     });

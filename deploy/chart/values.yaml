@@ -22,6 +22,8 @@ instance: default
 istioNamespace: istio-system
 clusterDomain: cluster.local
 orphanGrace: 1m
+# At least the gateway pods' drainDuration.
+gatewayDrain: 45s
 logLevel: info
 
 placement:

@@ -32,7 +32,7 @@ export const logLevelOption = (level: string): Option =>
 export const withExamples = (command: Command, ...examples: string[]): Command =>
   command.addHelpText("after", `\nExamples:\n${examples.map((example) => `  ${example}`).join("\n")}`);
 
-const flagsOf = ({ groups }: Product): Flag[] => [...new Set(groups.flatMap(({ flags = [] }) => flags))];
+export const flagsOf = ({ groups }: Product): Flag[] => [...new Set(groups.flatMap(({ flags = [] }) => flags))];
 const clustersOf = ({ groups }: Product): string[] => [...new Set(groups.flatMap(({ clusters = [] }) => clusters))];
 const valueOf = (command: Command, name: string): string | undefined =>
   command.getOptionValue(new Option(`--${name}`).attributeName()) as string | undefined;

@@ -13,7 +13,7 @@ import { Operator } from "../runtime/serve/operator.js";
 import { findBinaries } from "../sandbox/binaries.js";
 import { ControlPlane, kubeconfigText } from "../sandbox/control-plane.js";
 import { Installer } from "../sandbox/install.js";
-import { selectionOf } from "./options.js";
+import { flagsOf, selectionOf } from "./options.js";
 import { knownKinds, type Product } from "./product.js";
 import { readCrds, sandboxCrds } from "./sandbox-setup.js";
 import { count, interruption, print, printError, problemLine, table } from "./terminal.js";
@@ -65,7 +65,10 @@ function printAccess([hub, ...members]: ControlPlane[]): void {
 export async function runSandbox(command: Command, product: Product, flags: SandboxFlags): Promise<void> {
   const signal = interruption();
   const fleet = flags.clusters ? product.groups.find((group) => group.fleet)?.fleet : undefined;
-  const { identity, groups, controllers, settings } = selectionOf(command, product, fleet?.flags);
+  const defaults = Object.fromEntries(
+    flagsOf(product).flatMap(({ name, inSandbox }) => (inSandbox ? [[name, inSandbox]] : [])),
+  );
+  const { identity, groups, controllers, settings } = selectionOf(command, product, { ...defaults, ...fleet?.flags });
   const files = await readInputs(flags.filename ?? []);
   const manifests = loadManifests(files, { kinds: knownKinds(product, controllers), defaultNamespace: "default" });
   const crds = sandboxCrds(groups, controllers, flags.crds ? await readCrds(flags.crds) : []);

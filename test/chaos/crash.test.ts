@@ -11,6 +11,7 @@ const RUN = [
   "run",
   "--controllers=trust,mtls,exposure,webhooks,placement",
   "--orphan-grace=0",
+  "--gateway-drain=0s",
   "--metrics-bind-address=0",
   "--health-probe-bind-address=0",
 ];

@@ -41,7 +41,8 @@ async function running(...input: object[]) {
     operator.derivations = 0;
     await change();
     await operator.settled();
-    return takeWrites(operator.proxy);
+    // Reservations serve nothing, so their place in the order does not matter.
+    return takeWrites(operator.proxy, ({ path }) => !path.includes("/edge/gateways"));
   };
   return { operator, proxy: operator.proxy, after };
 }
@@ -54,7 +55,7 @@ it("writes what render prints, and nothing after a restart", async () => {
     certificate: { secret: "pki/wildcard" },
   });
   const { objects } = await render([base, input], { controllers: "exposure" });
-  expect(objects).toHaveLength(8);
+  expect(objects).toHaveLength(10);
   for (const object of objects) {
     const live = await cluster.get(object.kind, `${object.metadata.namespace}/${object.metadata.name}`);
     expect(asRendered(live!)).toMatchObject(asRendered(object));
@@ -182,7 +183,7 @@ it("does not let an older Exposure race a Gateway that is in flight", async () =
   release();
   await cluster.untilReason("Exposure", "green/a");
   await operator.settled();
-  expect((await cluster.list("Gateway")).map(({ metadata }) => metadata.namespace)).toEqual(["green"]);
+  expect((await cluster.list("Gateway")).map(({ metadata }) => metadata.namespace)).toEqual(["edge", "green"]);
 });
 
 it("derives a constant number of times for one change among many", async () => {

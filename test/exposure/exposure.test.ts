@@ -95,6 +95,7 @@ describe("routing", () => {
       "Gateway blue/a-6bc63460b6f13d71",
       "VirtualService blue/a-6bc63460b6f13d71",
       "DestinationRule edge/blue-a-ade02d7d6f0f5bf9",
+      "Gateway edge/zz-reserved-blue-a-6bc63460b6f13d71-71e5f42cab88c1a4",
       "Secret edge/ca-blue-ca-81182125cdb97c05",
       "Secret edge/tls-pki-wildcard-25ffdabdf77f237e",
     ]);
@@ -107,7 +108,10 @@ describe("routing", () => {
     expect([after.reasons, after.changes]).toEqual([["Conflict"], []]);
     expect(after.problems[0].remedy).toBe("Delete it, or set spec.adopt.");
     const renamed = await converge([base, exposure("blue", "a", { objectName: "gw" })], before);
-    expect(ofKind(renamed, "Gateway").map(({ metadata }) => metadata.name)).toEqual(["gw"]);
+    expect(ofKind(renamed, "Gateway").map(({ metadata }) => metadata.name)).toEqual([
+      "gw",
+      expect.stringMatching(/^zz-reserved-blue-gw-/),
+    ]);
     expect(reach(renamed)).toMatchObject(BLUE);
   });
 });
@@ -152,7 +156,12 @@ describe("certificates", async () => {
     const one = await converge([sources, exposure("blue", "a"), exposure("blue", "b", TERMINATE)], both);
     expect([reach(one), fetch(one, "b.example.org")]).toMatchObject([BLUE, BLUE]);
     const none = await converge([sources, exposure("blue", "a")], one);
-    expect(none.live.map(({ kind }) => kind).sort()).toEqual(["DestinationRule", "Gateway", "VirtualService"]);
+    expect(none.live.map(({ kind }) => kind).sort()).toEqual([
+      "DestinationRule",
+      "Gateway",
+      "Gateway",
+      "VirtualService",
+    ]);
     expect([both, one, none].flatMap(({ changes }) => changes.map(({ ref }) => ref.name))).not.toContain("wildcard");
   });
 
@@ -307,7 +316,7 @@ describe("hosts", () => {
     [false, istioObject("Gateway", "theirs", "gw", { servers: [null, { hosts: 3, port: "x" }], selector: [] })],
   ])("conflict is %s with someone's own Gateway (%#)", async (conflicts, theirs) => {
     const { reasons, live } = await converge([base, theirs, younger]);
-    expect([reasons, live.length]).toEqual(conflicts ? [["HostConflict"], 0] : [[], 3]);
+    expect([reasons, live.length]).toEqual(conflicts ? [["HostConflict"], 0] : [[], 4]);
   });
 
   it("stays on its old pods when the host is taken on the new ones", async () => {

@@ -115,7 +115,7 @@ export async function converge(input: Input, earlier?: { live: AnyObject[] }, op
   }
   const live = [...outputs.values()];
   const mesh = new Mesh(live);
-  if (!options?.assume) expect(mesh.rejected).toEqual([]);
+  if (!options?.assume) expect([mesh.rejected, mesh.isFrozen(POD)]).toEqual([[], false]);
   return { ...result, live, mesh, changes: result.simulation.changes };
 }
 
@@ -123,8 +123,10 @@ export const meshObjectsIn = async (cluster: TestCluster) =>
   (await Promise.all(MESH_KINDS.map((kind) => cluster.list(kind)))).flat();
 
 /** The operator's successful writes of mesh objects since the last call, as in `POST gateways`. */
-export function takeWrites(proxy: FaultProxy) {
-  const writes = proxy.objectWrites.filter(({ status, path }) => status! < 300 && !path.includes("/configmaps"));
+export function takeWrites(proxy: FaultProxy, only = (exchange) => true) {
+  const writes = proxy.objectWrites
+    .filter(only)
+    .filter(({ status, path }) => status! < 300 && !path.includes("/configmaps"));
   proxy.exchanges.length = 0;
   return writes.map(({ method, path }) => `${method} ${/namespaces\/[^/]+\/(\w+)/.exec(path)![1]}`);
 }

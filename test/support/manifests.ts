@@ -27,7 +27,7 @@ export function chosenControllers({ controllers, instance, flags }: Choice) {
   if (Array.isArray(controllers)) return controllers;
   return controllersOf(
     controllers ? groupsNamed(meshwright, controllers) : meshwright.groups,
-    settingsOf(instance, flags),
+    settingsOf(instance, { "gateway-drain": "0s", ...flags }),
   );
 }
 

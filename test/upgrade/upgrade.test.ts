@@ -6,6 +6,8 @@ import { nameKey } from "../../src/runtime/index.js";
 import { ROOT } from "../support/command.js";
 import { storeVerbatim } from "../support/etcd.js";
 import { keyOf } from "../support/examples.js";
+import { meshObjectsIn } from "../support/gateways.js";
+import { Mesh } from "../support/istio/index.js";
 import { eventually } from "../support/operator.js";
 import { SCENARIOS } from "./scenarios.js";
 import { stage, storedIn } from "./stage.js";
@@ -15,7 +17,21 @@ import { surfaceOf } from "./surface.js";
 const REQUIRED_WRITES: Record<string, string[]> = {
   // They no longer send feedbackScrapeType, which Open Cluster Management refuses before 1.2.
   "format-1 ocm": Array(4).fill("PATCH manifestworks"),
+  "format-1 all-five": [
+    // One policy per host replaces one per EventSource, and the routes' marks name it.
+    ...["POST authorizationpolicies", "PATCH virtualservices", "PATCH virtualservices"],
+    ...["DELETE authorizationpolicies", "DELETE authorizationpolicies"],
+    // Each Gateway gets its reservation.
+    ...Array(3).fill("POST gateways"),
+  ],
 };
+
+const webhookRequests = (objects, from: string) =>
+  objects.flatMap(({ metadata, spec }) => {
+    const at = JSON.parse(metadata.annotations?.["meshwright.dev/placement"] ?? "null");
+    const pod = at && { namespace: at.namespace, labels: at.selector };
+    return at ? spec.http.map(({ match }) => ({ pod, host: at.host, path: match[0].uri.exact, from })) : [];
+  });
 
 const isReady = ({ status }) => status?.conditions?.find(({ type }) => type === "Ready")?.status;
 
@@ -42,16 +58,26 @@ describe.each(readdirSync(import.meta.dirname).filter((name) => name.startsWith(
     await eventually(() => expect(probe.call("GET", leases)).rejects.toMatchObject({ code: 404 })).finally(() =>
       probe.close(),
     );
-    const operator = await hub.operator({ ...SCENARIOS[name].choice, proxy, connection });
+    // What is published must not wait for the drain.
+    const flags = { ...SCENARIOS[name].choice.flags, "gateway-drain": "45s" };
+    const urls = ["192.0.2.1", "198.51.100.1", "203.0.113.1"].flatMap((from) => webhookRequests(recorded("hub"), from));
+    const answersOf = (objects) => {
+      const mesh = new Mesh(objects, { assumeSecrets: true });
+      return urls.map((request) => mesh.request(request).is).join();
+    };
+    /** What senders would have got after each write. */
+    const answers = new Set([answersOf(recorded("hub"))]);
+    if (urls.length > 0) proxy.onWrite = async () => void answers.add(answersOf(await meshObjectsIn(hub)));
+    const operator = await hub.operator({ ...SCENARIOS[name].choice, flags, proxy, connection });
     await operator.settled();
-    return { hub, member, memberProxy, operator, recorded };
+    return { hub, member, memberProxy, operator, recorded, answers };
   }
 
   it.each(Object.keys(SCENARIOS))("starts on %s, loses nothing, and writes only what a fix requires", async (name) => {
-    const { hub, member, memberProxy, operator, recorded } = await upgraded(name);
+    const { hub, member, memberProxy, operator, recorded, answers } = await upgraded(name);
     const writes = [...operator.proxy.objectWrites, ...(memberProxy?.writes ?? [])];
     const summary = writes.map(({ method, path }) => `${method} ${/namespaces\/[^/]+\/(\w+)/.exec(path)?.[1] ?? path}`);
-    expect(summary.sort()).toEqual(REQUIRED_WRITES[`${format} ${name}`] ?? []);
+    expect(summary.sort()).toEqual((REQUIRED_WRITES[`${format} ${name}`] ?? []).toSorted());
 
     // The same object, with the same content, and a parent that was Ready still is.
     const essence = (objects) =>
@@ -61,10 +87,13 @@ describe.each(readdirSync(import.meta.dirname).filter((name) => name.startsWith(
           { uid: object.metadata.uid, data: object.data, ready: isReady(object) },
         ]),
       );
-    expect(essence(await storedIn(hub))).toMatchObject(essence(recorded("hub")));
+    expect(essence(await storedIn(hub))).toMatchObject(
+      essence(recorded("hub").filter(({ kind }) => kind !== "AuthorizationPolicy")),
+    );
     if (member) expect(essence(await storedIn(member))).toMatchObject(essence(recorded("member")));
     if (name !== "all-five") return;
 
+    expect([...answers]).toEqual([expect.stringMatching(/forwarded.*denied/)]);
     const copy = await hub.until("ConfigMap", `${await hub.namespace("new")}/istio-ca-root-cert`);
     expect(copy.data["root-cert.pem"].match(/BEGIN CERTIFICATE/g)).toHaveLength(2);
     expect(JSON.stringify(await hub.list("AuthorizationPolicy"))).toContain("198.51.100.0/24");

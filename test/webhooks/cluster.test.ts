@@ -6,7 +6,9 @@ import {
   argoService,
   eventSource,
   exposure,
+  foreignGateway,
   hook,
+  istioObject,
   meshObjectsIn,
   onlyNamespace,
   POD,
@@ -33,7 +35,7 @@ const call = async (from = "192.0.2.1", options = {}) =>
 const untilCall = (from: string, is: string) => eventually(async () => expect(await call(from)).toBe(is));
 const untilSource = (expected: object) => cluster.until("WebhookIngress", "hooks", { status: { sources: [expected] } });
 const listing = (cidr: string, spec = {}) => webhookIngress({ sources: { partner: { cidrs: [cidr] } }, ...spec });
-const TEARDOWN = ["DELETE virtualservices", "DELETE authorizationpolicies"];
+const TEARDOWN = ["DELETE virtualservices", "PATCH authorizationpolicies"];
 
 async function running(...input: object[]) {
   await cluster.apply(base, input);
@@ -65,7 +67,7 @@ it("writes what render prints, tells the developer, and never touches the EventS
     refusedEndpoints: 1,
   });
   const { objects } = await render([base, input], { controllers: "webhooks" });
-  expect(objects).toHaveLength(4);
+  expect(objects).toHaveLength(5);
   for (const object of objects) {
     const live = await cluster.get(object.kind, `edge/${object.metadata.name}`);
     expect(asRendered(live!)).toEqual(asRendered(object));
@@ -90,10 +92,7 @@ it("puts the policy first and takes it away last, and holds the route while Argo
   expect(await cluster.untilReason("WebhookIngress", "hooks")).toMatchObject({
     problems: [{ reason: "WaitingForService" }],
   });
-  expect(await after(() => cluster.apply(argoService(orders)))).toEqual([
-    "POST authorizationpolicies",
-    "POST virtualservices",
-  ]);
+  expect(await after(() => cluster.apply(argoService(orders)))).toEqual(["POST virtualservices"]);
   for (const move of [webhookIngress({ host: "more.example.org" }), profile({ selector: { istio: "other" } })]) {
     const writes = await after(() => cluster.apply(move));
     expect(writes.filter((write) => !write.endsWith("gateways"))).toEqual([
@@ -110,9 +109,46 @@ it("puts the policy first and takes it away last, and holds the route while Argo
   expect(await after(() => cluster.apply(listing("198.51.100.0/24", { host: "more.example.org" })))).toEqual([
     "PATCH authorizationpolicies",
   ]);
-  expect(await after(() => cluster.apply(profile({ selector: { istio: "other" } }, onlyNamespace("other"))))).toEqual(
-    TEARDOWN,
+  expect(
+    (await after(() => cluster.apply(profile({ selector: { istio: "other" } }, onlyNamespace("other"))))).sort(),
+  ).toEqual(TEARDOWN);
+});
+
+it("puts lists that one object cannot hold in annexes, and no move between them opens a path", async () => {
+  const names = ["a", "b", "c", "d", "e"];
+  const ranges = (name: string) =>
+    Array.from({ length: 4999 }, (_, i) => `2001:db8:ffff:ffff:ffff:ffff:fff${name}:${(i + 4096).toString(16)}`);
+  const lists = names.map((name, i) => configMap("ips", name, { list: [`192.0.2.${i}`, ...ranges(name)].join("\n") }));
+  const sources = Object.fromEntries(
+    names.map((name) => [name, { configMap: { namespace: "ips", name, key: "list" } }]),
   );
+  const using = (chosen: string) => [...chosen].map((source, i) => eventSource("shop", `n${i}`, undefined, source));
+  const { after } = await running(lists, webhookIngress({ sources }), using("abcde"), using("abcde").map(argoService));
+  expect(await cluster.list("AuthorizationPolicy")).toHaveLength(4);
+  // No source is called x.
+  for (const chosen of ["abdec", "ebdax", "cdxxx", "abcde"]) {
+    await after(() => cluster.apply(using(chosen)));
+    for (const [i, name] of [...chosen].entries()) {
+      const from = `192.0.2.${Math.max(0, names.indexOf(name))}`;
+      expect(await call(from, { path: `/shop/n${i}/push` })).toBe(name === "x" ? "denied" : "forwarded");
+    }
+  }
+});
+
+it("beside a catch-all route, where no standing rule can be, keeps a path closed until its route has gone", async () => {
+  const [gateway, host] = [{ namespace: "theirs", name: "gw" }, "hooks.example.org"];
+  const theirs = [
+    foreignGateway(host, { credentialName: "c" }),
+    secret("edge", "c", { "tls.crt": "c", "tls.key": "k" }),
+  ];
+  const { after } = await running(webhookIngress({ gateway }), theirs, shop);
+  const http = [{ route: [{ destination: { host: "site" } }] }];
+  await after(() =>
+    cluster.apply(istioObject("VirtualService", "theirs", "site", { hosts: [host], gateways: ["gw"], http })),
+  );
+  expect([await call("203.0.113.1"), await call("203.0.113.1", { path: "/" })]).toEqual(["denied", "forwarded"]);
+  await after(() => cluster.delete("EventSource", "shop/orders"));
+  expect([await call("203.0.113.1"), await cluster.list("AuthorizationPolicy")]).toEqual(["forwarded", []]);
 });
 
 it("has no route while the server refuses the policy", async () => {
@@ -150,12 +186,12 @@ it.each([
   ["the annotation", () => cluster.patch("EventSource", "shop/orders", { metadata: { annotations: null } })],
   ["the source's key", () => cluster.apply(webhookIngress({ sources: { other: { any: true } } }))],
   ["permission", () => cluster.apply(profile({}, onlyNamespace("other")))],
-])("removes the route and then the policy when %s went while it was down", async (_, remove) => {
+])("removes the route and closes its path when %s went while it was down", async (_, remove) => {
   await (await running(webhookIngress(), shop)).operator.stop();
   await remove();
   const restarted = await cluster.operator();
   await restarted.settled();
-  expect(takeWrites(restarted.proxy)).toEqual(TEARDOWN);
+  expect(takeWrites(restarted.proxy).sort()).toEqual(TEARDOWN);
 });
 
 it("follows a URL, and keeps its last good list across failures and a restart, for that definition only", async () => {
@@ -199,7 +235,8 @@ it("follows a URL, and keeps its last good list across failures and a restart, f
 
   const http = { url: server.url, field: "hooks", basicAuthSecret: { namespace: "ips", name: "basic" } };
   await cluster.apply(secret("ips", "basic", { username: "u", password: "p" }), using({ http }));
-  await untilCall("198.51.100.1", "unreachable");
+  await untilCall("198.51.100.1", "denied");
+  await eventually(async () => expect(await cluster.list("VirtualService")).toEqual([]));
   server.respond = meta("192.0.2.0/24");
   await untilCall("192.0.2.1", "forwarded");
   expect(server.requests.at(-1)!.authorization).toBe(`Basic ${btoa("u:p")}`);
@@ -230,7 +267,7 @@ it("keeps a ConfigMap's last good list when it breaks, and closes when it is emp
   );
   expect(await after(() => cluster.apply(list("iplists: {jira: [nope]}")))).toEqual([]);
   await untilSource({ state: "Stale" });
-  expect(await after(() => cluster.apply(list("iplists: {jira: []}")))).toEqual(TEARDOWN);
+  expect((await after(() => cluster.apply(list("iplists: {jira: []}")))).sort()).toEqual(TEARDOWN);
   const saved = (await cluster.list("ConfigMap", "default")).map(({ metadata, data }) => [metadata.name, data]);
   expect(saved).toEqual([
     [
@@ -244,10 +281,10 @@ it("keeps a ConfigMap's last good list when it breaks, and closes when it is emp
 });
 
 it("does not let a passthrough Gateway race a policy that is in flight", async () => {
-  const { proxy, operator } = await running(webhookIngress(), service("blue", "api"));
+  const { proxy, operator } = await running(service("blue", "api"), shop);
   let release!: () => void;
   proxy.inject(writesTo("authorizationpolicies"), { holdUntil: new Promise<void>((resolve) => (release = resolve)) });
-  await cluster.apply(shop);
+  await cluster.apply(webhookIngress());
   await eventually(() => expect(proxy.writes.filter(writesTo("authorizationpolicies"))).toHaveLength(1));
   await cluster.apply(exposure("blue", "a"));
   await cluster.untilReason("WebhookIngress", "hooks", "SharedGateway");
@@ -256,7 +293,7 @@ it("does not let a passthrough Gateway race a policy that is in flight", async (
   await cluster.untilReason("Exposure", "blue/a", "SharedGateway");
   await operator.settled();
   expect([await call(), await cluster.list("Gateway", "blue")]).toEqual(["forwarded", []]);
-  await cluster.delete("EventSource", "shop/orders");
+  await cluster.delete("WebhookIngress", "hooks");
   await cluster.untilReason("Exposure", "blue/a");
 });
 

@@ -27,7 +27,7 @@ const call = ({ mesh }, path = "/shop/orders/push", options = {}) =>
   mesh.request({ pod: POD, host: "hooks.example.org", path, from: "192.0.2.1", ...options });
 const ORDERS = { is: "forwarded", host: "orders-eventsource-svc.shop.svc.cluster.local", port: 80, path: "/push" };
 const kinds = ({ live }) => live.map(({ kind }) => kind).sort();
-const FRONT = ["Gateway", "Secret"];
+const FRONT = ["AuthorizationPolicy", "Gateway", "Gateway", "Secret"];
 const named = { name: "s", key: "k" };
 const bare = { port: "12000", endpoint: "/push" };
 
@@ -38,7 +38,7 @@ describe("routes", () => {
       expect(call(result, "/shop/orders/push?x=1", options)).toMatchObject(ORDERS);
     }
     for (const path of ["", "/", "/health", "/push/", "/push/push", "/pushx", "/push/../health"]) {
-      expect(call(result, `/shop/orders${path}`).is, path).toBe("unreachable");
+      expect(call(result, `/shop/orders${path}`).is, path).toBe(path ? "unreachable" : "denied");
       expect(call(result, `/shop/orders${path}`, { from: "192.0.3.1" }).is, path).toBe("denied");
     }
     expect(unguardedUrls(result.live)).toEqual([]);
@@ -92,8 +92,9 @@ describe("routes", () => {
   it("keeps the names and the record that users' clusters already hold", async () => {
     const { objects, ofKind } = await converge([base, orders]);
     expect(objects.map(({ kind, metadata }) => `${kind} ${metadata.namespace}/${metadata.name}`)).toEqual([
-      "AuthorizationPolicy edge/shop-orders-384111056116fa2c",
+      "AuthorizationPolicy edge/hooks-636fda4aae211bd5",
       "Gateway edge/hooks-473062d1d9e730c5",
+      "Gateway edge/zz-reserved-edge-hooks-473062d1d9e730c5-559c13cf3673c778",
       "Secret edge/tls-pki-wildcard-0abc2ef3880dbcfc",
       "VirtualService edge/shop-orders-692c2f41a6f624c6",
     ]);
@@ -123,9 +124,7 @@ describe("refusals", () => {
     ["gerrit", { webhook: { ...bare, authSecret: {} } }, false],
   ])("%s with %j is authenticated: %s", async (type, fields, isChecked) => {
     const result = await converge([base, withEvents({ [type]: { e: { webhook: bare, ...fields } } })]);
-    expect([result.reasons, call(result).is]).toEqual(
-      isChecked ? [[], "forwarded"] : [["Unauthenticated"], "unreachable"],
-    );
+    expect([result.reasons, call(result).is]).toEqual(isChecked ? [[], "forwarded"] : [["Unauthenticated"], "denied"]);
   });
 
   it.each([
@@ -161,7 +160,7 @@ describe("refusals", () => {
     ["TLS", { webhook: { push: hook(), x: { ...hook("/x"), serverCertSecret: named, serverKeySecret: named } } }],
   ])("refuses an endpoint whose port also has %s", async (_, events) => {
     const result = await converge([base, withEvents(events)]);
-    expect([result.reasons.includes("PortContested"), call(result).is]).toEqual([true, "unreachable"]);
+    expect([result.reasons.includes("PortContested"), call(result).is]).toEqual([true, "denied"]);
   });
 
   it("refuses an EventSource whose name no Service can begin with", async () => {
@@ -279,7 +278,7 @@ describe("change", async () => {
       [profile({}, onlyNamespace("other")), certificate, webhookIngress({ gatewayProfile: "absent" }), orders],
       before,
     );
-    expect(kinds(after)).toEqual(FRONT);
+    expect(kinds(after)).toEqual(FRONT.slice(1));
   });
 
   it("believes no record on a route in a tenant's own namespace", async () => {
@@ -340,7 +339,7 @@ describe("change", async () => {
     expect([held.reasons, call(held)]).toMatchObject([["AmbiguousSource", "AmbiguousSource"], ORDERS]);
     const moved = await converge([two, eventSource("shop", "orders", undefined, "more/partner")], held);
     expect([call(moved), call(moved, undefined, { host: "more.example.org" })]).toMatchObject([
-      { is: "unreachable" },
+      { is: "denied" },
       ORDERS,
     ]);
   });
@@ -368,7 +367,8 @@ describe("gateways", () => {
     webhookIngress({ gateway: { namespace: "theirs", name: "gw" } }),
     orders,
   ];
-  const refused = ({ problems }) => problems.map(({ reason, object }) => `${object.kind} ${reason}`);
+  const refused = ({ problems }) =>
+    problems.flatMap(({ severity, reason, object }) => (severity === "Error" ? `${object.kind} ${reason}` : []));
 
   it("gives shared pods to the Exposure when neither serves, and otherwise to whoever does", async () => {
     const fresh = await converge([old, api]);
@@ -395,7 +395,16 @@ describe("gateways", () => {
     });
     expect((await converge([old, tcp])).live).toEqual([]);
     const after = await converge([old, tcp, eventSource("shop", "new")], await converge(old));
-    expect([after.reasons, after.changes]).toEqual([["SharedGateway"], []]);
+    expect([after.reasons, call(after), call(after, "/shop/new/push").is]).toMatchObject([
+      ["SharedGateway"],
+      ORDERS,
+      "unreachable",
+    ]);
+    const { rules } = after.ofKind("AuthorizationPolicy")[0].spec;
+    expect(
+      rules.filter(({ from }) => !from),
+      "rules that would deny everyone on TCP",
+    ).toEqual([]);
   });
 
   it.each([
@@ -475,6 +484,6 @@ describe("migration from argoslower", () => {
     ].map((object) => withMetadata(object, { labels }));
     const { status, changes } = await converge([base, orders, leftovers]);
     expect(status("hooks").leftovers).toEqual(["VirtualService b/shop-orders", "AuthorizationPolicy a/shop-orders"]);
-    expect(changes.map(({ purpose }) => purpose)).toEqual(["create", "create", "create", "create"]);
+    expect(changes.map(({ purpose }) => purpose)).toEqual(Array(5).fill("create"));
   });
 });

@@ -847,7 +847,7 @@ spec:
                   rule: has(self.name) != has(self.selector)
               clientAddress:
                 default: Peer
-                description: "Which address allow-lists test: the connection's, or behind a proxy the one that it forwards."
+                description: "Which address allow-lists test: the connection's, or behind a proxy the one that it forwards. With Forwarded and numTrustedProxies, anyone who reaches the pods directly or by PROXY protocol can forge X-Forwarded-For."
                 enum:
                 - Peer
                 - Forwarded

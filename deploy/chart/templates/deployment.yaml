@@ -36,6 +36,7 @@ spec:
             - {{ printf "--istio-namespace=%s" .Values.istioNamespace | quote }}
             - {{ printf "--cluster-domain=%s" .Values.clusterDomain | quote }}
             - {{ printf "--orphan-grace=%v" .Values.orphanGrace | quote }}
+            - {{ printf "--gateway-drain=%v" .Values.gatewayDrain | quote }}
             - --log-level={{ .Values.logLevel }}
             {{- if .Values.controllers.placement }}
             - --delivery={{ .Values.placement.delivery }}

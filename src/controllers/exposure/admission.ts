@@ -1,7 +1,8 @@
 import { generatedName, nameKey, type ObjectName, type Problem, type Reader } from "../../runtime/index.js";
 import type { GatewayProfile } from "../gateway/api.js";
 import { Backend, isAlias } from "../gateway/backend.js";
-import { EXPOSURE, tenureOf, type Holder, type Listener, type Tenure } from "../gateway/hosts.js";
+import { EXPOSURE, tenureOf, type Listener, type Tenure } from "../gateway/hosts.js";
+import type { Holder } from "../gateway/listeners.js";
 import { allowsBackend, allowsHost, hostPatterns, namespaceRefusal, profileNamed } from "../gateway/profile.js";
 import { selectorOf, selectsWithin, serversOf } from "../gateway/servers.js";
 import { livePolicies } from "../gateway/sharing.js";
@@ -85,13 +86,14 @@ export function admit(exposure: Exposure, read: Reader): Admission {
   if (refusal && !refusal.failedRead) return { listeners: [], bids: [], problems: [refusal] };
 
   const { port, selector } = profile.spec;
+  const socket = { namespace: profile.spec.namespace, selector, port };
   const { listeners, problems }: Omit<Admission, "bids"> = { listeners: [], problems: [] };
   for (const host of wantedHosts(exposure)) {
     const { is, problem }: Tenure = allowsHost(profile, namespace, host)
-      ? tenureOf({ host, port, selector }, speaksFor(exposure), read)
+      ? tenureOf({ ...socket, host }, speaksFor(exposure), read)
       : { is: "taken", problem: hostRefusal(profile, namespace, host) };
     if (problem) problems.push(problem);
-    if (is !== "taken") listeners.push({ host, port, selector, is });
+    if (is !== "taken") listeners.push({ ...socket, host, is });
   }
   if (listeners.length === 0) return { profile, listeners, bids: [], problems };
 
@@ -106,7 +108,7 @@ export function admit(exposure: Exposure, read: Reader): Admission {
     profile,
     credentials,
     listeners: obstacles.length > 0 ? [] : listeners,
-    bids: obstacles.every(({ failedRead }) => failedRead) ? hosts.map((host) => ({ host, port, selector })) : [],
+    bids: obstacles.every(({ failedRead }) => failedRead) ? hosts.map((host) => ({ ...socket, host })) : [],
     problems,
   };
 }

@@ -1,6 +1,7 @@
 // Exposures as their rivals see them.
 import { defineIndex, defineMemo, nameKey, parseNameKey, type Labels, type Reader } from "../../runtime/index.js";
-import { EXPOSURE, seniorityOf, whileRunning, type Contender, type Listener } from "../gateway/hosts.js";
+import { EXPOSURE, whileRunning, type Contender, type Listener } from "../gateway/hosts.js";
+import { seniorityOf } from "../gateway/listeners.js";
 import { profileIfKnown } from "../gateway/profile.js";
 import { mayOverlap } from "../gateway/servers.js";
 import { Gateway } from "../istio/traffic.js";

@@ -4,10 +4,13 @@ import { EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { GatewayProfile } from "../gateway/api.js";
 import { Backend, exportWarning, tcpPortsOf } from "../gateway/backend.js";
 import { certificateFacts } from "../gateway/certificate.js";
+import { collisionsOn } from "../gateway/collisions.js";
 import { blocks, EXPOSURE } from "../gateway/hosts.js";
 import { profileController } from "../gateway/profile.js";
 import { olderClaim } from "../gateway/queue.js";
+import { reservationFor } from "../gateway/reservation.js";
 import { hostsOf } from "../gateway/servers.js";
+import { besideWebhooks } from "../gateway/sharing.js";
 import { CLUSTER_DOMAIN } from "../istio/flags.js";
 import { AuthorizationPolicy, DestinationRule, Gateway, VirtualService } from "../istio/traffic.js";
 import { admit, routeName, type Admission } from "./admission.js";
@@ -31,7 +34,7 @@ function backendWarning({ exposure, profile }: Plan, read: Reader): Problem | un
 }
 
 function serve(plan: Plan, live: Serving, read: Reader): Result {
-  const { exposure, hosts } = plan;
+  const { exposure, profile, hosts } = plan;
   const { objects, route } = objectsFor(plan);
   const warning = backendWarning(plan, read);
   // While the backend is out of reach, the Ingress may be all that works.
@@ -41,7 +44,15 @@ function serve(plan: Plan, live: Serving, read: Reader): Result {
   // After a change of objectName, the old pair serves until the new one is there.
   const isRenaming = !live.routes.some(({ metadata }) => metadata.name === routeName(exposure).name);
   const keep = isRenaming && mayStay(exposure, live, read) ? refsTo(live) : [];
-  return { objects, keep, remove, problems };
+  const reservation = reservationFor(refTo(Gateway, routeName(exposure)), { ...profile.spec, hosts }, read);
+  const neighbours = exposure.spec.tls.mode === "Terminate" ? besideWebhooks(profile.spec.selector, read) : undefined;
+  const frozen = collisionsOn(profile.spec, read).map(({ problem }) => problem);
+  return {
+    objects: [...objects, ...reservation.objects],
+    keep,
+    remove,
+    problems: [...problems, ...reservation.problems, ...frozen, neighbours ?? []].flat(),
+  };
 }
 
 /** The hosts that are this Exposure's already, or that nobody older is waiting for. */
@@ -82,7 +93,7 @@ function controller(clusterDomain: string): Controller {
         const revokes = !isPermitted(exposure, live, read);
         result = serve({ exposure, profile, hosts, credentials, clusterDomain, revokes }, live, read);
         // Istio ignores a server that an older one shadows, and a webhook's policy locks passthrough clients out.
-        if (problems.some(blocks)) result.remove = [];
+        if ([...problems, ...(result.problems ?? [])].some(blocks)) result.remove = [];
       }
 
       const urls = urlsOf(live);

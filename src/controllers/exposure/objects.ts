@@ -1,7 +1,7 @@
 import { durationMs, generatedName, output, type Output } from "../../runtime/index.js";
 import type { GatewayProfile } from "../gateway/api.js";
 import { serviceHost } from "../gateway/backend.js";
-import { hostKey } from "../gateway/hosts.js";
+import { hostLock } from "../gateway/hosts.js";
 import { passthroughOn } from "../gateway/sharing.js";
 import { DestinationRule, Gateway, VirtualService } from "../istio/traffic.js";
 import { routeName } from "./admission.js";
@@ -86,7 +86,7 @@ export function objectsFor(plan: Plan): { objects: Output[]; route: Output } {
     tls: credentialName ? ({ mode: "SIMPLE", credentialName } as const) : ({ mode: "PASSTHROUGH" } as const),
   };
   const exclusive = [
-    ...hosts.map((name) => ({ key: hostKey({ host: name, port }), scope: selector })),
+    ...hosts.map((name) => hostLock({ host: name, selector })),
     ...(credentialName ? [] : [passthroughOn(selector)]),
   ];
   const gateway = output(

@@ -2,6 +2,7 @@ import { nameKey, refTo, Secret, type ObjectName, type Output, type Reader, type
 import { backendsOf } from "../gateway/backend.js";
 import { checkCertificate } from "../gateway/certificate.js";
 import { allowsHost, namespaceRefusal, originOf, profileIfKnown } from "../gateway/profile.js";
+import { isReservation } from "../gateway/reservation.js";
 import { gatewaysOf, hostsOf, routedHostsOf, serversOf } from "../gateway/servers.js";
 import { Gateway, VirtualService } from "../istio/traffic.js";
 import { backendRefusal } from "./admission.js";
@@ -12,11 +13,13 @@ import { PROFILE_ANNOTATION } from "./objects.js";
 /** What an Exposure has live. Its rule and its copies are not listed: they stay while these need them. */
 export interface Serving {
   gateways: readonly Gateway[];
+  reservations: readonly Gateway[];
   routes: readonly VirtualService[];
 }
 
 export const liveFor = (read: Reader): Serving => ({
-  gateways: read.outputs(Gateway),
+  gateways: read.outputs(Gateway).filter((gateway) => !isReservation(gateway, read)),
+  reservations: read.outputs(Gateway).filter((gateway) => isReservation(gateway, read)),
   routes: read.outputs(VirtualService),
 });
 
@@ -54,7 +57,8 @@ export function mayStay(exposure: Exposure, live: Serving, read: Reader): boolea
   return live.routes.length > 0 && isWanted && isPermitted(exposure, live, read);
 }
 
-export const refsTo = ({ gateways, routes }: Serving): Ref[] => [...gateways, ...routes].map((object) => refTo(object));
+export const refsTo = ({ gateways, reservations, routes }: Serving): Ref[] =>
+  [...gateways, ...reservations, ...routes].map((object) => refTo(object));
 
 /** Copies that are in use follow their sources, even while the rest of the Exposure is stuck. */
 export function renewedCopies({ gateways }: Serving, credentials: Credentials | undefined, read: Reader): Output[] {

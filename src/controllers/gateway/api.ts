@@ -67,7 +67,9 @@ export const GatewayProfile = defineResource({
     clientAddress: z
       .enum(["Peer", "Forwarded"])
       .default("Peer")
-      .describe("Which address allow-lists test: the connection's, or behind a proxy the one that it forwards."),
+      .describe(
+        "Which address allow-lists test: the connection's, or behind a proxy the one that it forwards. With Forwarded and numTrustedProxies, anyone who reaches the pods directly or by PROXY protocol can forge X-Forwarded-For.",
+      ),
     certificate: certificate.optional().describe("The TLS Secret for those who terminate TLS and bring none."),
     allow: z
       .object({

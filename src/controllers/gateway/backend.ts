@@ -3,7 +3,7 @@ import type { VirtualService } from "../istio/traffic.js";
 import { asFields, asText, fieldsIn, type Fields } from "./unchecked.js";
 
 /** A Service, with only what routing needs. */
-export const Backend = defineKind<Service>({ ...Service, fields: ["spec.ports", "spec.type"] });
+export const Backend = defineKind<Service>({ ...Service, fields: ["spec.ports", "spec.type", "spec.selector"] });
 
 const EXPORT_TO = "networking.istio.io/exportTo";
 

@@ -1,32 +1,15 @@
-import { byAge, defineIndex, defineMemo, nameKey, parseNameKey } from "../../runtime/index.js";
-import type { Labels, Metadata, OwnerName, Problem, Reader } from "../../runtime/index.js";
-import { Gateway, VirtualService } from "../istio/traffic.js";
-import { gatewaysOf, mayOverlap, routedHostsOf, selectorOf, serversOf, wildcardsOver } from "./servers.js";
+import { byAge, nameKey, type Exclusion, type Problem, type Reader } from "../../runtime/index.js";
+import { collisionsOn } from "./collisions.js";
+import { isRoutedThrough, listingsOn, type Holder, type Seniority, type Socket } from "./listeners.js";
+import { wildcardsOver } from "./servers.js";
 
 /** The names in ownership marks. */
 export const EXPOSURE = "exposure";
 export const WEBHOOKS = "webhooks";
 
 /** What is contested: a host, in lower case, on a port of some gateway pods. */
-export interface Listener {
+export interface Listener extends Socket {
   host: string;
-  port: number;
-  selector: Labels;
-}
-
-type Seniority = Pick<Metadata, "namespace" | "name" | "creationTimestamp">;
-
-export const seniorityOf = ({ namespace, name, creationTimestamp }: Metadata): Seniority => ({
-  namespace,
-  name,
-  creationTimestamp,
-});
-
-/** A live Gateway that lists a host. */
-export interface Holder {
-  metadata: Seniority;
-  selector: Labels;
-  owner?: OwnerName;
 }
 
 /** One who could serve a host now, if nobody older wanted it. */
@@ -48,63 +31,20 @@ export function whileRunning<T>(controller: string, read: Reader, lookup: () => 
   return problem?.failedRead ? lookup() : value;
 }
 
-/** For an index, and for `exclusive`. It leaves the pods out, since different selectors may share some. */
-export const hostKey = ({ host, port }: Omit<Listener, "selector">): string => `${host}:${port}`;
-
-// Anyone may write these objects, so each is filed in time and space that follow its size, never a product of its lists.
-const gatewaysByHost = defineIndex({
-  name: "Gateways by host",
-  over: Gateway,
-  entries(gateway) {
-    const keys = serversOf(gateway).flatMap(({ port, hosts }) => hosts.map(({ host }) => hostKey({ host, port })));
-    const name = nameKey(gateway.metadata);
-    return [...new Set(keys)].map((key) => [key, name] as const);
-  },
-});
-
-const holderNamed = defineMemo({
-  name: "holder of Gateway",
-  compute(read, key: string): Holder[] {
-    const gateway = read.get(Gateway, parseNameKey(key));
-    if (!gateway) return [];
-    return [
-      { metadata: seniorityOf(gateway.metadata), selector: selectorOf(gateway), owner: read.ownerOf(Gateway, gateway) },
-    ];
-  },
-});
-
-const routesByHost = defineIndex({
-  name: "VirtualServices by host",
-  over: VirtualService,
-  entries(route) {
-    const name = nameKey(route.metadata);
-    return [...new Set(routedHostsOf(route))].map((host) => [host, name] as const);
-  },
-});
-
-const bindings = defineIndex({
-  name: "VirtualService bound to Gateway",
-  over: VirtualService,
-  entries: (route) => gatewaysOf(route).map((gateway) => [`${nameKey(route.metadata)} ${gateway}`, true] as const),
-});
-
-/** A memo, so that one more route for a host does not concern those who ask about it. */
-const isRoutedThrough = defineMemo({
-  name: "a route leads through Gateway",
-  compute: (read, gateway: string, host: string): boolean =>
-    read.lookup(routesByHost, host).some((route) => read.lookup(bindings, `${route} ${gateway}`).length > 0),
+/** For `exclusive`. It leaves the port out, since two ports may be one socket. */
+export const hostLock = ({ host, selector }: Pick<Listener, "host" | "selector">): Exclusion => ({
+  key: host,
+  scope: selector,
 });
 
 /**
  * The Gateways that hold a listener, oldest first. A wildcard holds only the hosts that are routed through it by name:
  * an exact server would take their traffic, while refusing every match would let one `*` block a whole gateway.
  */
-function holdersOf({ host, port, selector }: Listener, read: Reader): Holder[] {
+function holdersOf(listener: Listener, read: Reader): Holder[] {
+  const { host } = listener;
   const listing = (form: string): Holder[] =>
-    read
-      .lookup(gatewaysByHost, hostKey({ host: form, port }))
-      .flatMap((key) => read.memo(holderNamed, key))
-      .filter((held) => mayOverlap(held.selector, selector));
+    listingsOn(listener, form, read).filter(({ isReservation }) => !isReservation);
   const isRouted = ({ metadata }: Holder): boolean => read.memo(isRoutedThrough, nameKey(metadata), host);
   return [...listing(host).sort(byAge), ...wildcardsOver(host).flatMap(listing).filter(isRouted)];
 }
@@ -137,6 +77,8 @@ export function tenureOf(listener: Listener, isMine: (holder: Holder) => boolean
   const held = hostConflict(listener, `is held by ${describeHolder(rival)}`);
   if (!holders.some(isMine)) return { is: "taken", problem: held };
   if (holders[0] === rival) return { is: "mine", problem: held };
-  const shadowed = hostConflict(listener, `is also claimed by ${describeHolder(rival)}, which Istio ignores`);
+  // That is the greater fault, and is reported by itself.
+  if (collisionsOn(listener, read).some(({ host }) => host === listener.host)) return { is: "mine" };
+  const shadowed = hostConflict(listener, `is also claimed by ${describeHolder(rival)}, which came later`);
   return { is: "mine", problem: { ...shadowed, severity: "Warning" } };
 }

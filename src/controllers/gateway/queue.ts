@@ -2,11 +2,13 @@ import { byAge, defineMemo, type Problem, type Reader } from "../../runtime/inde
 import { exposuresWanting } from "../exposure/contenders.js";
 import { ingressesWanting } from "../webhooks/contenders.js";
 import { hostConflict, type Contender, type Listener } from "./hosts.js";
+import { isSameSocket } from "./listeners.js";
 import { mayOverlap } from "./servers.js";
 
 type Leader = Listener & Pick<Contender, "title" | "via">;
 
-const clash = (a: Listener, b: Listener): boolean => a.port === b.port && mayOverlap(a.selector, b.selector);
+const clash = (a: Listener, b: Listener, read: Reader): boolean =>
+  mayOverlap(a.selector, b.selector) && isSameSocket(a, b.port, read);
 
 /** Who goes first for a host, on each set of pods. One who could not serve it does not hold up the others. */
 const leadersFor = defineMemo({
@@ -17,7 +19,7 @@ const leadersFor = defineMemo({
     if (contenders.length < 2) return leaders;
     for (const contender of contenders.sort(byAge)) {
       const bid = contender.bid();
-      if (bid && !leaders.some((leader) => clash(leader, bid))) {
+      if (bid && !leaders.some((leader) => clash(leader, bid, read))) {
         leaders.push({ ...bid, title: contender.title, via: contender.via });
       }
     }
@@ -32,7 +34,8 @@ export function olderClaim(
   read: Reader,
 ): Problem | undefined {
   const isAlly = ({ title, via }: Leader): boolean => title === self.title || (via !== undefined && via === self.via);
-  const { value: leaders = [], problem } = read.attempt(() => read.memo(leadersFor, listener.host));
-  const leader = leaders.find((other) => clash(other, listener) && !isAlly(other));
+  const { value: leader, problem } = read.attempt(() =>
+    read.memo(leadersFor, listener.host).find((other) => !isAlly(other) && clash(other, listener, read)),
+  );
   return problem ?? (leader && hostConflict(listener, `goes to the older ${leader.title}`));
 }

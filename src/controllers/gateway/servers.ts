@@ -9,6 +9,9 @@ export interface Server {
   hosts: { namespace: string; host: string }[];
   /** `tcp` includes passthrough: the gateway sees no request there, so a policy cannot test hosts or paths. */
   traffic: "http" | "redirect" | "tcp";
+  /** Whether TLS ends at the gateway or passes it. Undefined for plain text. */
+  tls?: "ends" | "passes";
+  bind: string;
   credentialName: string;
 }
 
@@ -19,7 +22,8 @@ export function serversOf({ metadata, spec }: Gateway): Server[] {
     const [port, tls] = [asFields(server.port), asFields(server.tls)];
     const protocol = asText(port.protocol).toUpperCase();
     // PASSTHROUGH is the zero value, so Go clients store it as `tls: {}`.
-    const passesThrough = protocol === "HTTPS" && (asText(tls.mode) || "PASSTHROUGH").endsWith("PASSTHROUGH");
+    const isTls = protocol === "HTTPS" || protocol === "TLS";
+    const passesThrough = isTls && (asText(tls.mode) || "PASSTHROUGH").endsWith("PASSTHROUGH");
     const redirects = protocol !== "HTTPS" && tls.httpsRedirect === true;
     const hosts = textsIn(server.hosts).map((entry) => {
       const slash = entry.indexOf("/");
@@ -31,7 +35,15 @@ export function serversOf({ metadata, spec }: Gateway): Server[] {
     });
     const traffic = passesThrough || !HTTP_PROTOCOLS.includes(protocol) ? "tcp" : redirects ? "redirect" : "http";
     const number = typeof port.number === "number" ? port.number : 0;
-    return { port: number, hosts, traffic, credentialName: asText(tls.credentialName) };
+    const [bind, credentialName] = [asText(server.bind), asText(tls.credentialName)];
+    return {
+      port: number,
+      hosts,
+      traffic,
+      tls: passesThrough ? "passes" : isTls ? "ends" : undefined,
+      bind,
+      credentialName,
+    };
   });
 }
 
@@ -55,6 +67,15 @@ export const gatewaysOf = ({ metadata, spec }: VirtualService): string[] =>
   textsIn(spec?.gateways)
     .filter((name) => name !== "mesh")
     .map((name) => gatewayKey(name, metadata.namespace ?? ""));
+
+/** Whether pods in a namespace can see an Istio object, going by its own `exportTo`. */
+export function isExportedTo(
+  { metadata, spec }: { metadata: { namespace?: string }; spec?: { exportTo?: unknown } },
+  namespace: string,
+): boolean {
+  const audience = textsIn(spec?.exportTo).map((entry) => (entry === "." ? metadata.namespace : entry));
+  return audience.length === 0 || audience.includes("*") || audience.includes(namespace);
+}
 
 /** The wildcards that match a host, the narrowest first. */
 export function wildcardsOver(host: string): string[] {

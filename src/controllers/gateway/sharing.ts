@@ -1,7 +1,17 @@
 // On TCP, Istio drops a DENY rule's hosts and paths and keeps its test of addresses. So one webhook's allow-list would
 // lock every other client out of the passthrough and TCP servers of the same pods.
-import { defineIndex, nameKey, type Exclusion, type Labels, type Problem, type Reader } from "../../runtime/index.js";
+import {
+  defineIndex,
+  nameKey,
+  type Attempt,
+  type Exclusion,
+  type Labels,
+  type Problem,
+  type Reader,
+} from "../../runtime/index.js";
 import { AuthorizationPolicy, Gateway } from "../istio/traffic.js";
+import { EXPOSURE } from "./hosts.js";
+import { isReservation } from "./reservation.js";
 import { describeSelector, mayOverlap, selectorOf, serversOf } from "./servers.js";
 import { asLabels } from "./unchecked.js";
 
@@ -14,6 +24,7 @@ export const passthroughOn = (scope: Labels): Exclusion => ({ key: USE_OF_PODS, 
 export const policyOn = (scope: Labels): Exclusion => ({ key: USE_OF_PODS, side: "policies", scope, toCreate: true });
 
 const ALL = "all";
+const OWN_PODS = "Give webhooks gateway pods of their own, with a selector that contradicts the other's.";
 
 const guardedPods = defineIndex({
   name: "pods under webhook policies",
@@ -25,36 +36,68 @@ const guardedPods = defineIndex({
   },
 });
 
-const carriesTcp = (gateway: Gateway): boolean => serversOf(gateway).some(({ traffic }) => traffic === "tcp");
+const carriesTcp = (gateway: Gateway, read: Reader): boolean =>
+  serversOf(gateway).some(({ traffic }) => traffic === "tcp") && !isReservation(gateway, read);
 
 const tcpPods = defineIndex({
   name: "pods with TCP servers",
   over: Gateway,
   distinct: true,
-  entries: (gateway) => (carriesTcp(gateway) ? [[ALL, selectorOf(gateway)] as const] : []),
+  entries: (gateway, read) => (carriesTcp(gateway, read) ? [[ALL, selectorOf(gateway)] as const] : []),
 });
 
 const tcpGateways = defineIndex({
   name: "Gateways with TCP servers",
   over: Gateway,
-  entries: (gateway) =>
-    carriesTcp(gateway) ? [[describeSelector(selectorOf(gateway)), nameKey(gateway.metadata)] as const] : [],
+  entries: (gateway, read) =>
+    carriesTcp(gateway, read) ? [[describeSelector(selectorOf(gateway)), nameKey(gateway.metadata)] as const] : [],
 });
 
 export const sharedGateway = (situation: string): Problem => ({
   severity: "Error",
   reason: "SharedGateway",
   message: `${situation} on the same gateway pods, where a webhook's allow-list would lock out every passthrough and TCP client`,
-  remedy: "Give webhooks gateway pods of their own, with a selector that contradicts the other's.",
+  remedy: OWN_PODS,
 });
 
-/** Policies count while they exist, whether or not their controller is on. */
-export function livePolicies(selector: Labels, read: Reader): Problem | undefined {
+/** The WebhookIngress that has policies on these pods. They count while they exist, whether or not their controller is on. */
+function guardianOf(selector: Labels, read: Reader): Attempt<string | undefined> {
   const { value = [], problem } = read.attempt(() => read.lookup(guardedPods, ALL));
-  if (problem && problem.reason !== "CRDMissing") return problem;
-  const guarded = value.find((pods) => mayOverlap(pods.selector, selector));
-  return guarded && sharedGateway(`WebhookIngress ${guarded.ingress} has policies`);
+  return problem?.failedRead
+    ? { problem }
+    : { value: value.find((pods) => mayOverlap(pods.selector, selector))?.ingress };
 }
+
+export function livePolicies(selector: Labels, read: Reader): Problem | undefined {
+  const { value: ingress, problem } = guardianOf(selector, read);
+  return ingress ? sharedGateway(`WebhookIngress ${ingress} has policies`) : problem;
+}
+
+const sharedPods = (others: string): Problem => ({
+  severity: "Warning",
+  reason: "SharedPods",
+  message: `${others} the same gateway pods. Each new EventSource or changed list cuts every open connection there, watches too`,
+  remedy: OWN_PODS,
+});
+
+/** For an Exposure that terminates TLS. */
+export function besideWebhooks(selector: Labels, read: Reader): Problem | undefined {
+  const { value: ingress, problem } = guardianOf(selector, read);
+  return ingress ? sharedPods(`WebhookIngress ${ingress} uses`) : problem && { ...problem, severity: "Warning" };
+}
+
+const exposedPods = defineIndex({
+  name: "pods with Exposures",
+  over: Gateway,
+  distinct: true,
+  entries: (gateway, read) =>
+    read.ownerOf(Gateway, gateway)?.controller === EXPOSURE ? [[ALL, selectorOf(gateway)] as const] : [],
+});
+
+export const besideExposures = (selector: Labels, read: Reader): Problem | undefined =>
+  read.lookup(exposedPods, ALL).some((theirs) => mayOverlap(theirs, selector))
+    ? sharedPods("Exposures use")
+    : undefined;
 
 export function liveTcpServer(selector: Labels, read: Reader): Problem | undefined {
   const pods = read.lookup(tcpPods, ALL).find((theirs) => mayOverlap(theirs, selector));

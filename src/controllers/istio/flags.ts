@@ -13,3 +13,12 @@ export const CLUSTER_DOMAIN: Flag = {
   default: "cluster.local",
   allowed: /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/,
 };
+
+export const GATEWAY_DRAIN: Flag = {
+  name: "gateway-drain",
+  description:
+    "the gateway pods' drainDuration, for which changes wait that old connections must not meet; 0s turns that off",
+  default: "45s",
+  inSandbox: "0s",
+  allowed: /^(\d+[hms])+$/,
+};

@@ -11,20 +11,21 @@ interface Range {
   prefix: number;
 }
 
-function parseRange(entry: string): Range | undefined {
+function parseRange(entry: string): Range[] | undefined {
   const [, text = "", length] = /^([0-9a-f:.]+)(?:\/(\d{1,3}))?$/i.exec(entry) ?? [];
   // ipaddr.js would also take 10.1 and 010.0.0.1, which other parsers read differently.
   const dotted = text.includes(".") ? text.slice(text.lastIndexOf(":") + 1) : undefined;
   if (dotted !== undefined && !ipaddr.IPv4.isValidFourPartDecimal(dotted)) return undefined;
   if (dotted !== text && !ipaddr.IPv6.isValid(text)) return undefined;
   const address = ipaddr.parse(text);
-  let bytes = address.toByteArray();
-  let prefix = length === undefined ? bytes.length * 8 : Number(length);
+  const bytes = address.toByteArray();
+  const prefix = length === undefined ? bytes.length * 8 : Number(length);
   if (prefix > bytes.length * 8) return undefined;
-  // A gateway sees such a client under its IPv4 address.
-  if (address.range() === "ipv4Mapped" && prefix >= 96) [bytes, prefix] = [bytes.slice(12), prefix - 96];
   const mask = (index: number): number => 0xff00 >> Math.min(8, Math.max(0, prefix - index * 8));
-  return { bytes: bytes.map((byte, index) => byte & mask(index)), prefix };
+  const network = bytes.map((byte, index) => byte & mask(index));
+  // A gateway sees such a sender under its IPv4 address, unless a proxy forwards this form.
+  const isMapped = address.range() === "ipv4Mapped" && prefix >= 96;
+  return [{ bytes: network, prefix }, ...(isMapped ? [{ bytes: network.slice(12), prefix: prefix - 96 }] : [])];
 }
 
 const sortKey = ({ bytes, prefix }: Range): string => Buffer.from([bytes.length, ...bytes, prefix]).toString("hex");
@@ -34,12 +35,13 @@ const withoutComments = (lines: readonly string[]): string[] =>
 
 /** Networks without host bits, each once, IPv4 first. One bad entry spoils the list: half a list locks senders out. */
 export function canonicalList(entries: readonly string[]): AddressList {
-  const ranges = new Map<string, Range>();
+  const [ranges, counted] = [new Map<string, Range>(), new Set<unknown>()];
   for (const [index, entry] of withoutComments(entries).entries()) {
-    const range = parseRange(entry);
-    if (!range) return { fault: `has an entry (number ${index + 1}) that is neither an IP address nor a CIDR` };
-    ranges.set(sortKey(range), range);
-    if (ranges.size > MAX_ADDRESSES) return { fault: `has more than ${MAX_ADDRESSES} entries` };
+    const forms = parseRange(entry);
+    if (!forms) return { fault: `has an entry (number ${index + 1}) that is neither an IP address nor a CIDR` };
+    for (const range of forms) ranges.set(sortKey(range), range);
+    if (counted.add(forms.map(sortKey).at(-1)).size > MAX_ADDRESSES)
+      return { fault: `has more than ${MAX_ADDRESSES} entries` };
   }
   const sorted = [...ranges].sort(([a], [b]) => compareText(a, b));
   return { cidrs: sorted.map(([, { bytes, prefix }]) => `${ipaddr.fromByteArray(bytes).toString()}/${prefix}`) };

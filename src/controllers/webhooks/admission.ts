@@ -3,18 +3,30 @@ import type { Labels, ObjectName, Problem, Reader } from "../../runtime/index.js
 import { passthroughContender } from "../exposure/contenders.js";
 import type { GatewayProfile } from "../gateway/api.js";
 import { checkCertificate, profileCertificate, type ServerCertificate } from "../gateway/certificate.js";
-import { tenureOf, WEBHOOKS, type Holder, type Listener, type Tenure } from "../gateway/hosts.js";
-import { describeSelector, selectorOf, selectsWithin, serversOf, wildcardsOver } from "../gateway/servers.js";
-import { livePolicies, liveTcpServer, sharedGateway } from "../gateway/sharing.js";
+import { collisionsOn } from "../gateway/collisions.js";
+import { tenureOf, WEBHOOKS, type Listener, type Tenure } from "../gateway/hosts.js";
+import type { Holder } from "../gateway/listeners.js";
+import {
+  describeSelector,
+  selectorOf,
+  selectsWithin,
+  serversOf,
+  wildcardsOver,
+  type Server,
+} from "../gateway/servers.js";
+import { besideExposures, livePolicies, liveTcpServer, sharedGateway } from "../gateway/sharing.js";
 import { Gateway } from "../istio/traffic.js";
 import { hostOf, type WebhookIngress } from "./api.js";
-import type { Placement } from "./objects.js";
+import { neighbourhoodOf, wildcardConflict } from "./neighbours.js";
+import { isSameDoor, livePlacements, type Placement } from "./placement.js";
 
 /** Whether a WebhookIngress may serve as things stand, before those who wait for the same host are considered. */
 export interface Admission {
   listener: Listener;
   tenure: Tenure["is"];
   placement: Placement;
+  /** For a named Gateway, which may serve the host without TLS too. */
+  serverPorts?: number[];
   /** For a Gateway of our own. */
   certificate?: ServerCertificate;
   certificateProblem?: Problem;
@@ -22,15 +34,16 @@ export interface Admission {
   problems: Problem[];
 }
 
-function namedGatewayProblem(
+/** The ports of a named Gateway on which routes may be served, and what is wrong with it. */
+function judgeNamedGateway(
   at: Required<ObjectName>,
-  { host, selector }: Listener,
+  { host, selector, clientAddress }: Placement,
   read: Reader,
-): Problem | undefined {
+): { serverPorts?: number[]; problem?: Problem } {
   const [gateway, object] = [read.get(Gateway, at), refTo(Gateway, at)];
-  const refuse = (reason: string, fault: string, remedy: string): Problem => {
-    return { severity: "Error", reason, object, message: `${describeRef(object)} ${fault}`, remedy };
-  };
+  const refuse = (reason: string, fault: string, remedy: string): { problem: Problem } => ({
+    problem: { severity: "Error", reason, object, message: `${describeRef(object)} ${fault}`, remedy },
+  });
   if (!gateway)
     return refuse("GatewayMissing", "does not exist", "Create it, or remove spec.gateway to have one made.");
   if (!selectsWithin(selectorOf(gateway), selector)) {
@@ -38,12 +51,31 @@ function namedGatewayProblem(
     return refuse("GatewayMismatch", fault, `Give its selector the labels ${describeSelector(selector)}.`);
   }
   const forms = [host, ...wildcardsOver(host)];
-  const servesHost = serversOf(gateway)
-    .flatMap(({ traffic, hosts }) => (traffic === "http" ? hosts : []))
-    .some((entry) => forms.includes(entry.host) && ["*", at.namespace].includes(entry.namespace));
-  if (servesHost) return undefined;
-  const fault = `has no HTTP or HTTPS server for ${host} that takes routes from its own namespace`;
-  return refuse("GatewayMismatch", fault, `Add ./${host} to the hosts of such a server.`);
+  const servers = serversOf(gateway).filter(
+    ({ traffic, hosts }) =>
+      traffic === "http" &&
+      hosts.some((entry) => forms.includes(entry.host) && ["*", at.namespace].includes(entry.namespace)),
+  );
+  const portsOf = (some: readonly Server[]): number[] => [...new Set(some.map(({ port }) => port))];
+  const secure = portsOf(servers.filter(({ tls }) => tls));
+  if (secure.length > 0) return { serverPorts: secure };
+  const fault = `has no HTTPS server for ${host} that takes routes from its own namespace`;
+  // A proxy that forwards the address is the one place where TLS may have ended already.
+  if (servers.length === 0 || clientAddress === "Peer")
+    return refuse("GatewayMismatch", fault, `Add ./${host} to the hosts of such a server.`);
+  const { problem } = refuse(
+    "PlainGateway",
+    `${fault}, so its URLs work only if the proxy in front ends TLS`,
+    "Add one, unless it does.",
+  );
+  return { serverPorts: portsOf(servers), problem: { ...problem, severity: "Warning" } };
+}
+
+/** A route that is live has hidden the wildcard already, and to remove it would only add an outage. */
+function wildcardProblem(ingress: string, at: Placement, read: Reader): Problem | undefined {
+  const problem = wildcardConflict(neighbourhoodOf(ingress, at, read), at.host);
+  const isLive = problem && livePlacements(ingress, at.gateway.namespace, read).some((live) => isSameDoor(live, at));
+  return isLive ? { ...problem, severity: "Warning" } : problem;
 }
 
 /** While neither is serving, an Exposure comes before a WebhookIngress. */
@@ -65,9 +97,12 @@ export function admit(ingress: WebhookIngress, profile: GatewayProfile, read: Re
   const { namespace, selector, port, clientAddress } = profile.spec;
   const { name } = ingress.metadata;
   const named = ingress.spec.gateway;
-  const listener = { host: hostOf(ingress), port, selector };
+  const listener = { host: hostOf(ingress), namespace, port, selector };
   // Editing a Gateway in place would carry live routes to pods that have no policy yet, so such a change renames it.
-  const gateway = { ...(named ?? { namespace, name: generatedName([name], WEBHOOKS, listener) }), isOurs: !named };
+  const gateway = {
+    ...(named ?? { namespace, name: generatedName([name], WEBHOOKS, { host: listener.host, port, selector }) }),
+    isOurs: !named,
+  };
   const placement = {
     profile: profile.metadata.name,
     host: listener.host,
@@ -80,8 +115,20 @@ export function admit(ingress: WebhookIngress, profile: GatewayProfile, read: Re
   const isMine = ({ owner, metadata }: Holder): boolean =>
     nameKey(metadata) === nameKey(gateway) || (owner?.controller === WEBHOOKS && owner.name === name);
   const { is: tenure, problem: conflict } = tenureOf(listener, isMine, read);
-  const problems = [named && namedGatewayProblem(named, listener, read), conflict, sharingProblem(selector, read)];
-  const admission = { listener, tenure, placement, problems: problems.filter((problem) => problem !== undefined) };
+  const { serverPorts, problem: mismatch } = named ? judgeNamedGateway(named, placement, read) : {};
+  const problems = [
+    mismatch,
+    conflict ?? wildcardProblem(name, placement, read),
+    sharingProblem(selector, read) ?? besideExposures(selector, read),
+    ...collisionsOn(listener, read).map(({ problem }) => problem),
+  ];
+  const admission = {
+    listener,
+    tenure,
+    placement,
+    serverPorts,
+    problems: problems.filter((problem) => problem !== undefined),
+  };
   if (named) return admission;
   const { value: certificate, problem } = profileCertificate(profile, read);
   return {

@@ -1,4 +1,4 @@
-import { compareText, type Problem } from "../../runtime/index.js";
+import { compareText, ensure, type Problem } from "../../runtime/index.js";
 import { asFields, asText, fieldsIn, textsIn, type Fields } from "../gateway/unchecked.js";
 import { WEBHOOK_TYPES, type EventSource, type WebhookType } from "./event-source.js";
 import { contestsAmong, servesTls, type Contest } from "./ports.js";
@@ -139,7 +139,7 @@ export function soundEndpoints(eventSource: EventSource): Screened {
 }
 
 /** The paths under the EventSource's prefix that lead to an endpoint. */
-export const publicPaths = ({ path }: Endpoint, argoslowerPaths: boolean): string[] =>
+const publicPaths = ({ path }: Endpoint, argoslowerPaths: boolean): string[] =>
   argoslowerPaths ? [path, path + path] : [path];
 
 /** Refuses both of two that would share a URL, since either choice would deliver someone's events to the wrong one. */
@@ -149,4 +149,28 @@ export function withOwnUrls<T extends Endpoint>(endpoints: readonly T[], argoslo
     refusal(endpoint, "DuplicateURL", `it would share a URL with ${twin.field}`, "Give each its own endpoint."),
   );
   return { passed: endpoints.filter((endpoint) => !twins.has(endpoint)), refusals };
+}
+
+/** Each endpoint of a port is served under every other, so the number of paths is squared. */
+const MAX_ALIASED_PER_PORT = 16;
+
+/**
+ * Each endpoint's paths. argoslower routed one of a port's endpoints, chosen anew each time, and passed on whatever came
+ * after it, so senders may have registered any pair. A pair never takes a path that an endpoint has by right.
+ */
+export function pathsByEndpoint<T extends Endpoint>(
+  endpoints: readonly T[],
+  argoslowerPaths: boolean,
+): Map<T, string[]> {
+  const paths = new Map(endpoints.map((endpoint) => [endpoint, publicPaths(endpoint, argoslowerPaths)]));
+  const [taken, byPort] = [new Set([...paths.values()].flat()), new Map<number, T[]>()];
+  for (const endpoint of argoslowerPaths ? endpoints : []) ensure(byPort, endpoint.port, () => []).push(endpoint);
+  for (const sharers of byPort.values()) {
+    for (const endpoint of sharers.length <= MAX_ALIASED_PER_PORT ? sharers : []) {
+      const pairs = sharers.map(({ path }) => path + endpoint.path).filter((path) => !taken.has(path));
+      for (const path of pairs) taken.add(path);
+      paths.get(endpoint)?.push(...pairs);
+    }
+  }
+  return paths;
 }

@@ -1,24 +1,35 @@
 import { nameKey, output, refTo, type Output, type Problem, type Reader, type Ref } from "../../runtime/index.js";
 import { certificateCopy, type ServerCertificate } from "../gateway/certificate.js";
-import { blocks, hostKey, WEBHOOKS } from "../gateway/hosts.js";
+import { blocks, hostLock, WEBHOOKS } from "../gateway/hosts.js";
 import { profileNamed } from "../gateway/profile.js";
 import { olderClaim } from "../gateway/queue.js";
+import { reservationFor } from "../gateway/reservation.js";
 import { Gateway } from "../istio/traffic.js";
 import { admit, type Admission } from "./admission.js";
 import type { WebhookIngress } from "./api.js";
 import { identityOf } from "./contenders.js";
-import type { Offer } from "./publish.js";
+import type { Placement } from "./placement.js";
+
+/** Where new routes go. */
+export interface Entrance extends Pick<Admission, "serverPorts"> {
+  placement: Placement;
+  port: number;
+}
 
 /** What stands in front of all of a WebhookIngress's routes. */
 interface Front {
-  front?: Offer["front"];
+  front?: Entrance;
   certificate?: ServerCertificate;
   objects: Output[];
   keep: Ref[];
   problems: Problem[];
 }
 
-function ownGateway({ listener, placement }: Admission, certificate: ServerCertificate): Output[] {
+function ownGateway(
+  { listener, placement }: Admission,
+  certificate: ServerCertificate,
+  read: Reader,
+): Pick<Front, "objects" | "problems"> {
   const { host, port, selector } = listener;
   const { namespace, name } = placement.gateway;
   const copy = certificateCopy(certificate, namespace, WEBHOOKS);
@@ -28,7 +39,9 @@ function ownGateway({ listener, placement }: Admission, certificate: ServerCerti
     tls: { mode: "SIMPLE", credentialName: copy.object.metadata.name } as const,
   };
   const content = { metadata: { namespace, name }, spec: { selector, servers: [server] } };
-  return [copy, output(Gateway, content, { needs: [copy], exclusive: [{ key: hostKey(listener), scope: selector }] })];
+  const reservation = reservationFor(refTo(Gateway, placement.gateway), { ...listener, hosts: [host] }, read);
+  const gateway = output(Gateway, content, { needs: [copy], exclusive: [hostLock(listener)] });
+  return { objects: [copy, gateway, ...reservation.objects], problems: reservation.problems };
 }
 
 export function frontOf(ingress: WebhookIngress, read: Reader): Front {
@@ -44,11 +57,13 @@ export function frontOf(ingress: WebhookIngress, read: Reader): Front {
   const isLive = live.some((gateway) => nameKey(gateway) === nameKey(placement.gateway));
   // A Gateway that exists goes on with its last good certificate, and follows a new one whatever else is wrong.
   const isOpen = !problems.some(blocks) && (isLive || !certificateProblem);
+  const own =
+    certificate && !certificateProblem && (isOpen || isLive) ? ownGateway(admission, certificate, read) : undefined;
   return {
-    front: isOpen ? { placement, port: listener.port } : undefined,
+    front: isOpen ? { placement, port: listener.port, serverPorts: admission.serverPorts } : undefined,
     certificate,
-    objects: certificate && !certificateProblem && (isOpen || isLive) ? ownGateway(admission, certificate) : [],
+    objects: own?.objects ?? [],
     keep: isOpen && !certificateProblem ? [] : live,
-    problems: certificateProblem ? [...problems, certificateProblem] : problems,
+    problems: [...problems, ...(certificateProblem ? [certificateProblem] : (own?.problems ?? []))],
   };
 }

@@ -1,21 +1,22 @@
-import { ConfigMap, defineController, Namespace, Secret } from "../../runtime/index.js";
+import { ConfigMap, defineController, durationMs, Namespace, Secret } from "../../runtime/index.js";
 import type { Controller, ControllerGroup } from "../../runtime/index.js";
 import { EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { GatewayProfile } from "../gateway/api.js";
 import { Backend } from "../gateway/backend.js";
 import { certificateFacts } from "../gateway/certificate.js";
 import { WEBHOOKS } from "../gateway/hosts.js";
-import { originOf, profileController } from "../gateway/profile.js";
-import { CLUSTER_DOMAIN } from "../istio/flags.js";
+import { originOf, profileController, profileIfKnown } from "../gateway/profile.js";
+import { CLUSTER_DOMAIN, GATEWAY_DRAIN } from "../istio/flags.js";
 import { AuthorizationPolicy, Gateway, VirtualService } from "../istio/traffic.js";
 import { hostOf, WebhookIngress } from "./api.js";
+import { doorsOf } from "./doors.js";
 import { EventSource } from "./event-source.js";
 import { frontOf } from "./front.js";
 import { leftoverReport } from "./leftovers.js";
 import { currentLists, webhookState } from "./lists.js";
 import { publish } from "./publish.js";
 
-function controller(clusterDomain: string): Controller {
+function controller(clusterDomain: string, drainMs: number): Controller {
   return defineController({
     name: WEBHOOKS,
     for: WebhookIngress,
@@ -34,16 +35,20 @@ function controller(clusterDomain: string): Controller {
     prepare({ parent, state, stateLost = false, read }) {
       const { front, certificate, objects, keep, problems } = frontOf(parent, read);
       const lists = currentLists(parent, state, stateLost, read);
+      const profile = profileIfKnown(parent.spec.gatewayProfile, read);
+      const home = parent.spec.gateway?.namespace ?? profile?.spec.namespace;
+      const situation = { ingress: parent.metadata.name, profile, home, front: front?.placement, drainMs };
+      const { doors, openSources, ...policies } = doorsOf({ ...situation, allowed: lists.allowed }, read);
       const { leftovers, problems: migration } = leftoverReport(hostOf(parent), read);
       const facts = certificateFacts(certificate);
       const url = front && originOf(front.placement.host, front.port);
       return {
-        shared: { allowed: lists.allowed, front, clusterDomain },
+        shared: { doors, openSources, front, home, clusterDomain },
         state: lists.state,
-        objects,
+        objects: [...objects, ...policies.objects],
         keep,
-        reason: objects.length > 0 ? undefined : front ? "it uses an existing Gateway" : "refused",
-        problems: [...problems, ...lists.problems, ...migration],
+        reason: front ? undefined : "refused",
+        problems: [...problems, ...policies.problems, ...lists.problems, ...migration],
         status: { ...facts.status, url, sources: lists.statuses, leftovers },
         notes: [...(url ? [url] : []), ...facts.notes, ...lists.notes],
         times: { ...facts.times, ...lists.times },
@@ -56,6 +61,9 @@ function controller(clusterDomain: string): Controller {
 
 export const webhooks: ControllerGroup = {
   name: WEBHOOKS,
-  flags: [CLUSTER_DOMAIN],
-  controllers: (settings) => [profileController, controller(settings.flag(CLUSTER_DOMAIN))],
+  flags: [CLUSTER_DOMAIN, GATEWAY_DRAIN],
+  controllers: (settings) => [
+    profileController,
+    controller(settings.flag(CLUSTER_DOMAIN), durationMs(settings.flag(GATEWAY_DRAIN))),
+  ],
 };

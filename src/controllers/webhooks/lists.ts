@@ -61,7 +61,7 @@ function noteOn({ name, state, addresses, staleSince }: SourceStatus): string {
 
 export interface Lists {
   /** By source. Empty where nothing may be published, and undefined where the last good list has been lost. */
-  allowed: Map<string, string[] | undefined>;
+  allowed: Map<string, readonly string[] | undefined>;
   state: WebhookState | undefined;
   statuses: SourceStatus[];
   problems: Problem[];

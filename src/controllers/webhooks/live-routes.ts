@@ -1,16 +1,18 @@
-import { defineMemo, nameKey, refTo, type Labels, type Output, type Reader, type Ref } from "../../runtime/index.js";
+import { defineMemo, type Labels, type Output, type Reader } from "../../runtime/index.js";
 import { Backend, backendsOf, isAlias } from "../gateway/backend.js";
 import { namespaceRefusal, profileIfKnown } from "../gateway/profile.js";
 import { selectorOf, selectsWithin } from "../gateway/servers.js";
 import { fieldsIn, type Fields } from "../gateway/unchecked.js";
-import { AuthorizationPolicy, Gateway, type VirtualService } from "../istio/traffic.js";
+import { Gateway, VirtualService } from "../istio/traffic.js";
+import type { Door } from "./doors.js";
 import type { Endpoint } from "./endpoints.js";
-import { placementOf, policyFor, routeFor, routeName, ruleName, type Placement, type Subject } from "./objects.js";
+import { routeFor, ruleName, type Subject } from "./objects.js";
+import { isBelievable, isSameDoor, recordOf, type Placement } from "./placement.js";
 
 export interface LiveRoute {
   route: VirtualService;
   placement: Placement;
-  /** False once its Gateway has been edited to select pods that its policy does not. */
+  /** False once its Gateway has been edited to select pods that its policy does not, or Envoy has a stale policy. */
   isCovered: boolean;
 }
 
@@ -23,35 +25,19 @@ const podsOf = defineMemo({
   },
 });
 
-/**
- * Anyone can put a mark and a record on a route in their own namespace, and the record says where we write. So outside
- * `home`, where the administrator has the routes go now, it counts only beside the policy that it describes.
- */
-function isBelievable(
-  subject: Subject,
-  { metadata }: VirtualService,
-  at: Placement,
-  home: string | undefined,
-  read: Reader,
-): boolean {
-  if (nameKey(metadata) !== nameKey(routeName(subject, at))) return false;
-  if (metadata.namespace === home) return true;
-  const policy = nameKey(policyFor(subject, at).object.metadata);
-  return read.outputs(AuthorizationPolicy).some((live) => nameKey(live.metadata) === policy);
-}
-
 /** A route without a good record of where it is served is left out, and so is rewritten or pruned. */
 export function examine(
-  subject: Subject,
-  routes: readonly VirtualService[],
-  home: string | undefined,
+  { ingress, eventSource }: Subject,
+  { doors, home }: { doors: readonly Door[]; home?: string },
   read: Reader,
 ): LiveRoute[] {
-  return routes.flatMap((route) => {
-    const placement = placementOf(route);
-    if (!placement || !isBelievable(subject, route, placement, home, read)) return [];
+  return read.outputs(VirtualService).flatMap((route) => {
+    const record = recordOf(route, ingress, eventSource.metadata, read);
+    if (!record || !isBelievable(record, home)) return [];
+    const { placement } = record;
     const pods = read.memo(podsOf, placement.gateway.namespace, placement.gateway.name);
-    return [{ route, placement, isCovered: !pods || selectsWithin(pods, placement.selector) }];
+    const isGuarded = doors.some(({ at, isUnsafe }) => isSameDoor(at, placement) && !isUnsafe);
+    return [{ route, placement, isCovered: isGuarded && (!pods || selectsWithin(pods, placement.selector)) }];
   });
 }
 
@@ -78,19 +64,12 @@ export function hold(
   routes: readonly LiveRoute[],
   sound: readonly Endpoint[],
   read: Reader,
-): { objects: Output[]; keep: Ref[] } {
-  const held = { objects: [] as Output[], keep: [] as Ref[] };
-  for (const { route, placement, isCovered } of routes) {
+): Output[] {
+  return routes.flatMap(({ route, placement, isCovered }) => {
     const profile = profileIfKnown(placement.profile, read);
-    if (
-      !isCovered ||
-      leadsToAlias(route, read) ||
-      (profile && namespaceRefusal(profile, subject.eventSource.metadata.namespace ?? "", read))
-    )
-      continue;
+    const isRefused = profile && namespaceRefusal(profile, subject.eventSource.metadata.namespace ?? "", read);
+    if (!isCovered || isRefused || leadsToAlias(route, read)) return [];
     const { remaining, revokes } = soundRules(route, sound);
-    if (!revokes) held.keep.push(refTo(route));
-    else if (remaining.length > 0) held.objects.push(routeFor(subject, placement, remaining, { revokes }));
-  }
-  return held;
+    return remaining.length > 0 ? routeFor(subject, placement, remaining, { revokes }) : [];
+  });
 }

@@ -20,16 +20,34 @@ const catalogue = defineMemo({
       .map(({ metadata, spec }) => ({ name: metadata.name, keys: Object.keys(spec.sources).sort() })),
 });
 
-/** `isServed` says whether this WebhookIngress has a route for the EventSource now. */
-export function optInOf(eventSource: EventSource, ingress: WebhookIngress, isServed: boolean, read: Reader): OptIn {
-  const annotation = ANNOTATIONS.find((key) => eventSource.metadata.annotations?.[key] !== undefined);
-  if (!annotation) return { reason: "no annotation" };
-  const value = eventSource.metadata.annotations?.[annotation] ?? "";
+interface Request {
+  annotation: string;
+  value: string;
+  qualifier?: string;
+  source: string;
+  /** The WebhookIngresses that it may mean. */
+  definers: string[];
+}
+
+export function definersOf({ metadata: { annotations } }: EventSource, read: Reader): Request | undefined {
+  const annotation = ANNOTATIONS.find((key) => annotations?.[key] !== undefined);
+  if (!annotation) return undefined;
+  const value = annotations?.[annotation] ?? "";
   const slash = value.indexOf("/");
   const [qualifier, source] = [slash < 0 ? undefined : value.slice(0, slash), value.slice(slash + 1)];
+  const definers = read
+    .memo(catalogue)
+    .filter(({ name, keys }) => (qualifier ?? name) === name && keys.includes(source));
+  return { annotation, value, qualifier, source, definers: definers.map(({ name }) => name) };
+}
+
+/** `isServed` says whether this WebhookIngress has a route for the EventSource now. */
+export function optInOf(eventSource: EventSource, ingress: WebhookIngress, isServed: boolean, read: Reader): OptIn {
+  const request = definersOf(eventSource, read);
+  if (!request) return { reason: "no annotation" };
+  const { annotation, value, qualifier, source, definers } = request;
   const self = ingress.metadata.name;
   const all = read.memo(catalogue);
-  const definers = all.filter(({ name, keys }) => (qualifier ?? name) === name && keys.includes(source));
   const subject = `The annotation ${annotation} names ${JSON.stringify(value.slice(0, 320))}`;
 
   if (definers.length === 0) {
@@ -41,13 +59,13 @@ export function optInOf(eventSource: EventSource, ingress: WebhookIngress, isSer
     const remedy = known.length > 0 ? `Use one of: ${known.slice(0, 20).join(", ")}.` : "Ask for it to be defined.";
     return { reason: "unknown source", problem: { severity: "Error", reason: "UnknownSource", message, remedy } };
   }
-  if (!definers.some(({ name }) => name === self)) return { reason: "its source is another WebhookIngress's" };
+  if (!definers.includes(self)) return { reason: "its source is another WebhookIngress's" };
   if (definers.length === 1) return { source };
   const problem: Problem = {
     severity: "Error",
     reason: "AmbiguousSource",
     message: `${subject}, which several WebhookIngresses define`,
-    remedy: `Use one of: ${definers.map(({ name }) => `${name}/${source}`).join(", ")}.`,
+    remedy: `Use one of: ${definers.map((name) => `${name}/${source}`).join(", ")}.`,
   };
   // A second WebhookIngress with the same key must not take down what the first one serves.
   return isServed ? { source, problem: { ...problem, severity: "Warning" } } : { reason: "ambiguous source", problem };

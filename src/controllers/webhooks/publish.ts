@@ -1,22 +1,24 @@
-import { equal, nameKey, refTo, type Output, type Problem, type Reader, type Result } from "../../runtime/index.js";
+import { equal, nameKey, refTo, timestamp, type Problem, type Reader, type Result } from "../../runtime/index.js";
 import { exportWarning, serviceHost } from "../gateway/backend.js";
-import { hostKey } from "../gateway/hosts.js";
+import { hostLock } from "../gateway/hosts.js";
 import { namespaceRefusal, originOf, profileIfKnown } from "../gateway/profile.js";
-import { VirtualService } from "../istio/traffic.js";
 import type { WebhookIngress } from "./api.js";
-import { soundEndpoints, withOwnUrls, type Endpoint } from "./endpoints.js";
+import type { Doors } from "./doors.js";
+import { pathsByEndpoint, soundEndpoints, withOwnUrls, type Endpoint } from "./endpoints.js";
 import { prefixOf, toTenant, WEBHOOK_TYPES, type EventSource } from "./event-source.js";
-import type { Lists } from "./lists.js";
+import type { Entrance } from "./front.js";
 import { examine, hold, soundRules, type LiveRoute } from "./live-routes.js";
-import { policyFor, routeFor, routeName, rulesFor, type Placement, type Subject } from "./objects.js";
+import { neighbourhoodOf, pathConflict } from "./neighbours.js";
+import { routeFor, rulesFor, type Subject } from "./objects.js";
 import { optInOf } from "./opt-in.js";
+import { isSameDoor, routeName } from "./placement.js";
 import { serviceOf, throughService } from "./service.js";
 
-/** What a WebhookIngress tells each of its EventSources. */
-export interface Offer {
-  allowed: Lists["allowed"];
+/** What a WebhookIngress tells each of its EventSources. The lists are not in it, so their edits concern no route. */
+export interface Offer extends Pick<Doors, "doors" | "openSources"> {
   /** Undefined while the WebhookIngress is refused. Routes then stay where they are. */
-  front?: { placement: Placement; port: number };
+  front?: Entrance;
+  home?: string;
   clusterDomain: string;
 }
 
@@ -56,8 +58,12 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
   if (sound.passed.length === 0) {
     return refusals.length > 0 ? without("every endpoint is refused") : without("no webhook endpoint", NO_ENDPOINTS);
   }
-  const holding = (routes = live): Pick<Result, "objects" | "keep"> => hold(subject, routes, sound.passed, read);
+  const holding = (): Pick<Result, "objects"> => ({ objects: hold(subject, live, sound.passed, read) });
   if (!offer.front) return { ...without("the WebhookIngress is refused"), ...holding() };
+  const { placement, port, serverPorts } = offer.front;
+  const isServedHere = live.some((route) => isSameDoor(route.placement, placement));
+  const conflict = pathConflict(neighbourhoodOf(subject.ingress, placement, read), prefixOf(eventSource));
+  if (conflict && !isServedHere) return { ...without("another route serves its paths", conflict), ...holding() };
   const choice = serviceOf(eventSource, read);
   if (!choice.service) return { ...without("no single Service", choice.problem), ...(choice.isTransient && holding()) };
 
@@ -66,34 +72,36 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
   refusals.push(...routed.refusals, ...duplicates);
   if (endpoints.length === 0) return without("every endpoint is refused");
 
-  const { placement, port } = offer.front;
+  const { drainedAt = Infinity } = offer.doors.find(({ at }) => isSameDoor(at, placement)) ?? {};
+  if (!isServedHere && !read.passed(drainedAt)) {
+    const until = Number.isFinite(drainedAt) ? ` until ${timestamp(drainedAt)}` : "";
+    const pending = `New routes wait${until} for connections that are older than their policy to drain`;
+    return { ...without("it waits for the drain"), ...holding(), pending };
+  }
+
   const backend = serviceHost(choice.service.metadata, offer.clusterDomain);
-  const rules = endpoints.flatMap((endpoint) => rulesFor(eventSource, endpoint, backend, argoslowerPaths));
-  const current = live.find(({ route }) => nameKey(route.metadata) === nameKey(routeName(subject, placement)));
+  const rules = [...pathsByEndpoint(endpoints, argoslowerPaths)].flatMap(([endpoint, paths]) =>
+    rulesFor(eventSource, endpoint, backend, { paths, ports: serverPorts }),
+  );
+  const name = nameKey(routeName(subject.ingress, eventSource.metadata, placement));
+  const current = live.find(({ route }) => nameKey(route.metadata) === name);
   const route = routeFor(subject, placement, rules, {
     // Through someone else's wildcard Gateway, it is the route that takes the host.
-    exclusive: [
-      {
-        key: hostKey({ ...placement, port }),
-        side: "routes",
-        scope: placement.selector,
-        toCreate: current?.placement.host === placement.host,
-      },
-    ],
+    exclusive: [{ ...hostLock(placement), side: "routes", toCreate: isServedHere }],
     revokes: current && soundRules(current.route, sound.passed).revokes,
   });
   // A route in the former Gateway's namespace serves until its successor exists.
-  const former = current ? {} : holding();
+  const former = current ? [] : (holding().objects ?? []);
   // One that its Gateway has carried off to other pods goes first, and comes back behind their policy.
-  const objects = [policyFor(subject, placement), ...(current?.isCovered === false ? [] : [route])];
+  const objects = current?.isCovered === false ? [] : [route];
 
   const base = originOf(placement.host, port) + prefixOf(eventSource);
   const isLive = current?.isCovered && equal(current.route.spec, route.object.spec);
   const urls = isLive ? endpoints.map(({ field, path }) => ({ field, url: base + path })) : [];
   const warnings = endpoints.flatMap((endpoint) => urlWarning(endpoint, base, argoslowerPaths));
+  if (conflict) warnings.push({ ...conflict, severity: "Warning" });
   return {
-    objects: [...objects, ...(former.objects ?? [])],
-    keep: former.keep,
+    objects: [...objects, ...former],
     problems: [...refusals, ...warnings, exportWarning(choice.service, placement.namespace) ?? []].flat(),
     counts: { publishedEndpoints: urls.length, refusedEndpoints: refusals.length },
     notes: urls.map(({ url }) => url),
@@ -105,16 +113,11 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
   };
 }
 
-/** Every route that exists has its policy derived, so the list in it stays current even if the route cannot move. */
-function withLivePolicies(objects: readonly Output[], { subject, live }: Work): Output[] {
-  const all = [...live.map(({ placement }) => policyFor(subject, placement)), ...objects];
-  return [...new Map(all.map((wanted) => [`${wanted.kind.kind} ${nameKey(wanted.object.metadata)}`, wanted])).values()];
-}
-
 function judge(ingress: WebhookIngress, eventSource: EventSource, offer: Offer, read: Reader): Result {
   if (eventSource.metadata.deletionTimestamp) return { reason: "being deleted" };
-  const routes = read.outputs(VirtualService);
-  const { source, reason, problem } = optInOf(eventSource, ingress, routes.length > 0, read);
+  const subject = { ingress: ingress.metadata.name, eventSource };
+  const live = examine(subject, offer, read);
+  const { source, reason, problem } = optInOf(eventSource, ingress, live.length > 0, read);
   const problems = problem ? [problem] : [];
   if (source === undefined) return { reason, problems, counts: { eventSources: problems.length } };
 
@@ -122,22 +125,16 @@ function judge(ingress: WebhookIngress, eventSource: EventSource, offer: Offer, 
   const profile = profileIfKnown(ingress.spec.gatewayProfile, read);
   const refusal = profile && namespaceRefusal(profile, eventSource.metadata.namespace ?? "", read);
   if (refusal) return { reason: "namespace not selected", problems: [refusal], counts };
-  const cidrs = offer.allowed.get(source);
-  if (!cidrs) return { keep: true, reason: "its list was lost with the saved state", problems, counts };
-  if (cidrs.length === 0) {
+  if (!offer.openSources.includes(source)) {
     const message = `Nothing is published, because the source ${source} allows no address at present`;
     const remedy = `Ask the administrator of WebhookIngress ${ingress.metadata.name}: its status says why.`;
     problems.push({ severity: "Warning", reason: "SourceClosed", message, remedy });
     return { reason: "its source allows no address", problems, counts };
   }
 
-  const subject = { ingress: ingress.metadata.name, eventSource, cidrs };
-  const home = ingress.spec.gateway?.namespace ?? profile?.spec.namespace;
-  const work = { ingress, offer, subject, live: examine(subject, routes, home, read), read };
-  const result = routeEndpoints(work);
+  const result = routeEndpoints({ ingress, offer, subject, live, read });
   return {
     ...result,
-    objects: withLivePolicies(result.objects ?? [], work),
     problems: [...problems, ...(result.problems ?? [])],
     counts: { ...counts, ...result.counts },
   };

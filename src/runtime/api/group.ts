@@ -6,6 +6,8 @@ export interface Flag {
   name: string;
   description: string;
   default: string;
+  /** The default in `sandbox`, where no pod ever runs. */
+  inSandbox?: string;
   /** The only values allowed, or a pattern that they must match. */
   allowed?: readonly string[] | RegExp;
 }

@@ -60,7 +60,10 @@ export const matches = (kind: Kind, live: AnyObject, desired: AnyObject): boolea
 function* differences(live: unknown, desired: unknown, path: string): Iterable<{ path: string; isMissing: boolean }> {
   if (equal(live, desired)) return;
   const areLists = Array.isArray(live) && Array.isArray(desired) && live.length === desired.length;
-  if (!areLists && !(isRecord(live) && isRecord(desired))) return yield { path, isMissing: live === undefined };
+  if (!areLists && !(isRecord(live) && isRecord(desired))) {
+    yield { path, isMissing: live === undefined };
+    return;
+  }
   const [stored, sent] = [live, desired] as Record<string, unknown>[];
   for (const key of Object.keys({ ...stored, ...sent })) {
     yield* differences(own(stored, key), own(sent, key), areLists ? `${path}[${key}]` : `${path}.${key}`);

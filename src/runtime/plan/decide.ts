@@ -164,9 +164,9 @@ function fulfil(target: Target, claim: Claim, situation: Situation): Verdict {
     return { ...verdict, step: { purpose: "annotate", write: { verb: "replace", live, object } } };
   }
 
-  // A whole object's mark names its content, so under the right mark a difference is someone else's edit.
-  const sameMark = live?.metadata.annotations?.[MARK] === desired.metadata.annotations?.[MARK];
-  const drifted = target.fulfilled === claim || (kind.ownership === "whole" && sameMark);
+  // A whole object's mark names its content, so under that name a difference is someone else's edit.
+  const sameContent = (): boolean => mark?.revision === claim.mark(situation.identity).revision;
+  const drifted = target.fulfilled === claim || (kind.ownership === "whole" && mark && sameContent());
   const damaged = !live || !mark || (drifted && !matches(kind, live, { ...desired, metadata: target.name }));
   const obstacle = firstObstacle(claim);
   const isStuck = failure?.problem || (obstacle && isHopeless(obstacle, claim.owner));

@@ -39,7 +39,7 @@ export async function startBus(lab: Lab) {
 }
 
 /** Does what Argo's controller would: runs the EventSource in a pod, behind a Service. */
-export async function startEventSource(lab: Lab, eventSource) {
+export async function startEventSource(lab: Lab, eventSource, endpoints: number) {
   const { namespace, name } = eventSource.metadata;
   const ports = eventSource.spec.service.ports.map((port) => ({ name: `p${port.port}`, ...port }));
   const labels = { "eventsource-name": name };
@@ -58,7 +58,7 @@ export async function startEventSource(lab: Lab, eventSource) {
   lab.run(pod.name, folder, settings, [...pod.enter, "unshare", "--mount", "sh", "-c", script, PROGRAMS.argo]);
   for (const { targetPort } of ports) await lab.untilAnswers(pod.name, `http://${pod.address}:${targetPort}/health`);
   await eventually(() => {
-    if (lab.log(pod.name).split("route is activated").length <= ports.length)
+    if (lab.log(pod.name).split("route is activated").length <= endpoints)
       throw new Error(lab.log(pod.name).slice(-1500));
   });
   return pod;

@@ -6,11 +6,10 @@ import net from "node:net";
 import type { Issued } from "../../support/certificates.js";
 import type { Lab } from "./lab.js";
 
-/** Answers with its name, the protocol and the path. `/watch` never ends. */
+/** Answers with its name, the protocol and the path. */
 const echo = (name: string) => (request, response) => {
   request.resume();
-  if (request.url === "/watch") response.writeHead(200).write("open\n");
-  else response.end(`${name} HTTP/${request.httpVersion} ${request.url}`);
+  response.end(`${name} HTTP/${request.httpVersion} ${request.url}`);
 };
 
 /** `port` is the Service's, and its name. */
@@ -19,11 +18,11 @@ export async function listenAs(
   ns: string,
   name: string,
   server: net.Server,
-  port = { name: "https", port: 443 },
+  port: { name: string; port: number; targetPort?: number } = { name: "https", port: 443 },
   serviceLabels?: object,
 ) {
   const address = lab.network.address();
-  await once(server.listen(0, address).unref(), "listening");
+  await once(server.listen(port.targetPort ?? 0, address).unref(), "listening");
   const ports = [{ ...port, targetPort: (server.address() as net.AddressInfo).port }];
   await lab.serve(ns, name, address, { labels: { app: name }, ports, serviceLabels });
   return server;
@@ -32,11 +31,16 @@ export async function listenAs(
 export const plainBackend = (lab: Lab, ns: string, name: string) =>
   listenAs(lab, ns, name, http.createServer(echo(name)), { name: "http", port: 80 });
 
-export const tlsBackend = (lab: Lab, ns: string, name: string, { cert, key }: Issued, portName = "https") =>
-  listenAs(lab, ns, name, http2.createSecureServer({ cert, key, allowHTTP1: true }, echo(name)), {
-    name: portName,
-    port: 443,
-  });
+export async function tlsBackend(lab: Lab, ns: string, name: string, { cert, key }: Issued) {
+  const server = http2.createSecureServer({ cert, key, allowHTTP1: true }, echo(name));
+  // Each request then needs a handshake of its own.
+  server.prependListener(
+    "request",
+    ({ httpVersion }, response) => httpVersion === "1.1" && response.setHeader("connection", "close"),
+  );
+  await listenAs(lab, ns, name, server);
+  return { renew: ({ cert, key }: Issued) => server.setSecureContext({ cert, key }) };
+}
 
 /** The control plane's own API server, which listens on loopback only. */
 export function apiServerBackend(lab: Lab, ns: string, name: string) {

@@ -52,13 +52,8 @@ export class Connection {
     }
   }
 
-  /** A response that never ends, as a watch's. */
-  async hold(path: string) {
-    const stream = this.session.request({ ":path": path }).on("error", () => {});
-    const [response] = await once(stream, "response");
-    const held = { status: response[":status"], isOpen: true };
-    stream.resume().on("close", () => (held.isOpen = false));
-    return held;
+  get isOpen() {
+    return !this.session.closed && !this.session.destroyed;
   }
 
   close() {

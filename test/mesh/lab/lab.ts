@@ -2,6 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
+import { expect } from "vitest";
 import { pathOf } from "../../../src/kube/client.js";
 import type { Issued } from "../../support/certificates.js";
 import { issue } from "../../support/certificates.js";
@@ -170,6 +171,13 @@ export class Lab {
       "sidecar",
       await this.pod(ns, name, { labels: { ...labels, "security.istio.io/tlsMode": "istio" }, ports }),
     );
+  }
+
+  /** Istio orders objects by their age in whole seconds. */
+  async untilNextSecond() {
+    const second = () => Math.floor(Date.now() / 1000);
+    const now = second();
+    await eventually(() => expect(second()).toBeGreaterThan(now));
   }
 
   /** What istiod has sent and a proxy has refused, since the last call. */

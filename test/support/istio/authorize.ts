@@ -1,4 +1,4 @@
-import { BlockList, isIPv6 } from "node:net";
+import { BlockList } from "node:net";
 
 export interface Caller {
   /** The address of the connection. */
@@ -13,15 +13,20 @@ export interface Http {
   path: string;
 }
 
+const familyOf = (text: string) => (text.includes(":") ? "ipv6" : "ipv4");
+const parsedLists = new WeakMap<string[], Record<string, BlockList>>();
+
 function inBlocks(blocks: string[], address: string) {
-  const family = (text: string) => (isIPv6(text) ? "ipv6" : "ipv4");
-  const list = new BlockList();
-  for (const [network, length] of blocks.map((block) => block.split("/"))) {
-    // Node lets an IPv6 range match IPv4 addresses, and Envoy does not.
-    if (family(network) !== family(address)) continue;
-    list.addSubnet(network, Number(length ?? (isIPv6(network) ? 128 : 32)), family(network));
+  if (!parsedLists.has(blocks)) {
+    // Node lets a range of one family match addresses of the other, and Envoy does not.
+    const lists = { ipv4: new BlockList(), ipv6: new BlockList() };
+    for (const [network, length] of blocks.map((block) => block.split("/"))) {
+      const family = familyOf(network);
+      lists[family].addSubnet(network, Number(length ?? (family === "ipv6" ? 128 : 32)), family);
+    }
+    parsedLists.set(blocks, lists);
   }
-  return list.check(address, family(address));
+  return parsedLists.get(blocks)![familyOf(address)].check(address, familyOf(address));
 }
 
 function textMatches(pattern: string, text: string) {
@@ -52,8 +57,9 @@ function ruleMatches({ from, to, when }, port: number, caller: Caller, http?: Ht
       ports: (ports) => ports.includes(String(port)),
       hosts: (hosts) => !http || hosts.some((host) => textMatches(host.toLowerCase(), http.authority.toLowerCase())),
       paths: (paths) => !http || paths.some((path) => textMatches(path, http.path)),
+      notPaths: (paths) => !http || !paths.some((path) => textMatches(path, http.path)),
     });
-  return (from?.some(isSource) ?? true) && (to?.some(isOperation) ?? true);
+  return (to?.some(isOperation) ?? true) && (from?.some(isSource) ?? true);
 }
 
 export function denies({ metadata, spec }, port: number, caller: Caller, http?: Http): boolean {

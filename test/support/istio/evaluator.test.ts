@@ -50,16 +50,16 @@ describe("routing", () => {
     }
   });
 
-  it("gives a host to the oldest Gateway, and an exact host before a wildcard", () => {
+  it("gives a passthrough host to the oldest Gateway that routes it, even through a wildcard", () => {
     const rival = (host: string) => [gateway("app/old", host, {}, "2020"), sniRoute("app/old", "old", to("two"))];
     expect(connect([...passthrough, ...rival("a.test")]).host).toMatch(/^two/);
-    expect(connect([...passthrough, ...rival("*.test")]).host).toMatch(/^one/);
+    expect(connect([...passthrough, ...rival("*.test")]).host).toMatch(/^two/);
   });
 
   it("ignores routes that the server's prefix or their own exportTo keeps out", () => {
-    const noRoute = { is: "unreachable", why: "no route" };
-    expect(connect([gateway("app/g", "app/a.test", {}), sniRoute("evil/r", "app/g", to("one"))])).toEqual(noRoute);
-    expect(connect([passthrough[0], sniRoute("app/r", "g", to("one"), { exportTo: ["."] })])).toEqual(noRoute);
+    const noServer = { is: "unreachable", why: "no server" };
+    expect(connect([gateway("app/g", "app/a.test", {}), sniRoute("evil/r", "app/g", to("one"))])).toEqual(noServer);
+    expect(connect([passthrough[0], sniRoute("app/r", "g", to("one"), { exportTo: ["."] })])).toEqual(noServer);
   });
 
   it("rewrites only the matched part, and needs the certificate beside the pod", () => {

@@ -1,5 +1,5 @@
-// A model of Istio's documented rules for gateways: where does this connection or request go, and is it denied?
-// It shares no code with the controllers whose output it judges.
+// A model of Istio's gateways: where does this connection or request go, and is it denied?
+// It shares no code with the controllers whose output it judges. test/mesh/model.mesh.ts holds it to the real thing.
 import type { AnyObject, Labels } from "../../../src/runtime/index.js";
 import { denies, type Caller, type Http } from "./authorize.js";
 import { faultsIn, hostMatches } from "./validate.js";
@@ -46,6 +46,14 @@ const boundGateways = ({ metadata, spec: { gateways = [] } }): string[] =>
   gateways.map((name) => (name.includes("/") ? name : `${metadata.namespace}/${name}`));
 const passesThrough = ({ tls }) => tls && !tls.httpsRedirect && (tls.mode ?? "PASSTHROUGH") === "PASSTHROUGH";
 
+/** The narrower of two hosts, if one covers the other. */
+const overlap = (a: string, b: string) => (hostMatches(a, b) ? b : hostMatches(b, a) ? a : undefined);
+
+const narrowest = (candidates, host: string) =>
+  candidates
+    .filter(({ name }) => hostMatches(name, host))
+    .sort((a, b) => b.name.replace("*", "").length - a.name.replace("*", "").length)[0];
+
 /** Istio's default: backslashes and dot segments are resolved, `//` and `%2F` stay, and the query is not path. */
 function normalise(target: string) {
   const segments = target
@@ -86,35 +94,31 @@ export class Mesh {
 
   /** A TLS connection. */
   connect({ pod, port = 443, sni, from = STRANGERS[0], forwardedFor }: Connection): Answer {
-    const listener = this.listener(pod, port, sni);
+    const listener = narrowest(this.chains(pod, port), sni);
     if (!listener) return { is: "unreachable", why: "no server" };
     if (!passesThrough(listener.server)) {
       const { credentialName } = listener.server.tls ?? {};
       const isLoaded = this.hasSecret(pod, credentialName, "tls.crt", "tls.key");
       return isLoaded ? { is: "terminated", credentialName } : { is: "unreachable", why: "no certificate" };
     }
-    const denial = this.denial(pod, port, { from, forwardedFor });
-    if (denial) return denial;
-    const rule = this.routes(listener, pod, sni)
-      .flatMap(({ spec }) => spec.tls ?? [])
-      .find(({ match }) => match.some((m) => (m.port ?? port) === port && m.sniHosts.some((h) => hostMatches(h, sni))));
-    return rule ? this.forward(pod, rule) : { is: "unreachable", why: "no route" };
+    return this.denial(pod, port, { from, forwardedFor }) ?? this.forward(pod, listener.rule);
   }
 
   /** An HTTP request, on a connection of its own. */
   request({ host: authority, path: target, headers = {}, ...rest }: Request): Answer {
     const { pod, port = 443, from = STRANGERS[0], forwardedFor } = rest;
     const [host, path] = [authority.replace(/:\d+$/, ""), normalise(target)];
-    const listener = this.listener(pod, port, host);
+    const listener = narrowest(this.chains(pod, port), host);
     if (listener && passesThrough(listener.server)) return { is: "unreachable", why: "not HTTP" };
     const connection = this.connect({ ...rest, sni: host });
     if (connection.is !== "terminated") return connection;
     const denial = this.denial(pod, port, { from, forwardedFor }, { authority, path });
     if (denial) return denial;
-    const fits = ({ uri, headers: wanted = {} }) =>
+    const fits = ({ uri, port: only = port, headers: wanted = {} }) =>
+      only === port &&
       (!uri || stringMatches(uri, path)) &&
       Object.keys(wanted).every((name) => stringMatches(wanted[name], headers[name]));
-    for (const rule of this.routes(listener, pod, host).flatMap(({ spec }) => spec.http ?? [])) {
+    for (const rule of this.httpRules(listener, pod, host)) {
       const match = (rule.match ?? [{}]).find(fits);
       if (!match) continue;
       const { directResponse: direct, rewrite } = rule;
@@ -137,6 +141,7 @@ export class Mesh {
       const paths = http.flatMap(({ rewrite, match }) =>
         rewrite ? match.map(({ uri }) => uri.exact ?? uri.prefix) : [],
       );
+      const backends = http.flatMap(({ route = [] }) => route.map(({ destination }) => destination.host));
       const namespaces = [...exportTo, route.metadata.namespace, "any-other"];
       for (const { spec } of this.ofKind("Gateway").filter((gateway) =>
         boundGateways(route).includes(keyOf(gateway)),
@@ -145,7 +150,7 @@ export class Mesh {
         const doors = pods.flatMap((pod) => spec.servers.map(({ port }) => ({ pod, port: port.number })));
         const isOpen = (host: string, path: string) =>
           doors.some((door) =>
-            STRANGERS.some((from) => this.request({ ...door, host, path, from }).is === "forwarded"),
+            STRANGERS.some((from) => backends.includes(this.request({ ...door, host, path, from })["host"])),
           );
         for (const host of hosts) {
           for (const path of paths) if (isOpen(host, path) || isOpen(`${host}:443`, path)) urls.add(host + path);
@@ -165,34 +170,76 @@ export class Mesh {
     return keys.every((key) => secret?.data?.[key]);
   }
 
-  /** The narrowest host wins, and among equals the oldest Gateway. */
-  private listener(pod: Pod, port: number, host: string) {
-    const candidates = this.ofKind("Gateway")
+  /** In Istio's order. It skips a TLS server if an older one on the port has any of its hosts, spelt alike. */
+  private servers(pod: Pod, port: number) {
+    const taken = new Set<string>();
+    return this.ofKind("Gateway")
       .filter(({ spec }) => selects(spec.selector, pod))
-      .flatMap((gateway) => gateway.spec.servers.map((server) => ({ gateway, server })))
-      .filter(({ server }) => server.port.number === port)
-      .flatMap((listener) =>
-        listener.server.hosts.map((entry) => {
-          const [pattern, prefix = "*"] = entry.split("/").reverse();
-          return { ...listener, pattern, routesFrom: prefix === "." ? listener.gateway.metadata.namespace : prefix };
+      .flatMap((gateway) =>
+        gateway.spec.servers.flatMap((server) => {
+          const entries = server.hosts.map((entry) => {
+            const [pattern, prefix = "*"] = entry.split("/").reverse();
+            return { pattern, routesFrom: prefix === "." ? gateway.metadata.namespace : prefix };
+          });
+          const spellings = entries.map(({ pattern, routesFrom }) => `${routesFrom}/${pattern}`);
+          if (server.port.number !== port || (server.tls && spellings.some((one) => taken.has(one)))) return [];
+          for (const spelling of spellings) taken.add(spelling);
+          return { gateway, server, entries };
         }),
       );
-    const narrowness = ({ pattern }) => pattern.replace("*", "").length;
-    return candidates
-      .filter(({ pattern }) => hostMatches(pattern, host))
-      .sort((a, b) => narrowness(b) - narrowness(a))[0];
   }
 
-  /** Narrower exports come first, then the oldest. */
-  private routes({ gateway, routesFrom }, pod: Pod, host: string) {
+  /** Envoy's filter chains, one entry per name. A passthrough server has them only for its routes. */
+  private chains(pod: Pod, port: number) {
+    return this.servers(pod, port).flatMap((listener) => {
+      if (!passesThrough(listener.server)) {
+        return [...new Set(listener.entries.map(({ pattern }) => pattern))].map((name) => ({ ...listener, name }));
+      }
+      return this.routes(listener, pod).flatMap(({ route, hosts }) =>
+        (route.spec.tls ?? []).flatMap((rule) =>
+          rule.match
+            .filter(
+              (match) =>
+                (match.port ?? port) === port && match.sniHosts.some((sni) => hosts.some((host) => overlap(sni, host))),
+            )
+            .flatMap(({ sniHosts }) => sniHosts.map((name) => ({ ...listener, name, rule }))),
+        ),
+      );
+    });
+  }
+
+  /** Whether Envoy would refuse the listener, for two chains with one name. It then keeps whatever it had. */
+  isFrozen(pod: Pod, port = 443) {
+    const chains = this.chains(pod, port);
+    return chains.some((one) => !one.rule && chains.some((other) => other !== one && other.name === one.name));
+  }
+
+  /** Each route of a server, with the hosts for which it counts there. Narrower exports come first, then the oldest. */
+  private routes({ gateway, entries }, pod: Pod) {
     const isPublic = ({ spec }) => Number((spec.exportTo ?? ["*"]).includes("*"));
     return this.ofKind("VirtualService")
       .filter((route) => boundGateways(route).includes(keyOf(gateway)) && isExportedTo(route, pod))
-      .filter(
-        ({ metadata, spec }) =>
-          ["*", metadata.namespace].includes(routesFrom) && spec.hosts.some((h) => hostMatches(h, host)),
-      )
-      .sort((a, b) => isPublic(a) - isPublic(b));
+      .sort((a, b) => isPublic(a) - isPublic(b))
+      .map((route) => {
+        const admitted = entries.filter(({ routesFrom }) => ["*", route.metadata.namespace].includes(routesFrom));
+        const hosts = admitted.flatMap(({ pattern }) =>
+          route.spec.hosts.flatMap((host) => overlap(pattern, host) ?? []),
+        );
+        return { route, hosts };
+      });
+  }
+
+  /** Envoy uses only the routes of the narrowest host that matches. */
+  private httpRules(listener, pod: Pod, host: string) {
+    const routes = this.routes(listener, pod).filter(({ route }) => route.spec.http);
+    const name = narrowest(
+      routes.flatMap(({ hosts }) => hosts.map((name) => ({ name }))),
+      host,
+    )?.name;
+    const rules = routes.filter(({ hosts }) => hosts.includes(name)).flatMap(({ route }) => route.spec.http);
+    const takesAll = ({ match = [{}] }) =>
+      Number(match.some(({ uri, headers }) => !headers && (!uri || uri.prefix === "/")));
+    return rules.sort((a, b) => takesAll(a) - takesAll(b));
   }
 
   private denial(pod: Pod, port: number, caller: Caller, http?: Http): Answer | undefined {

@@ -30,7 +30,8 @@ function* exportFaults({ metadata, spec: { exportTo = [], workloadSelector } }) 
   }
 }
 
-function* gatewayFaults({ spec: { servers = [] } }) {
+function* gatewayFaults({ metadata, spec: { servers = [] } }) {
+  if (!LABEL.test(metadata.name)) yield "the name is no DNS label";
   if (servers.length === 0) yield "no server";
   if (new Set(servers.map(({ port }) => port?.name)).size < servers.length) yield "port names repeat";
   for (const { hosts = [], port = {}, tls } of servers) {
@@ -46,6 +47,7 @@ function* routeFaults(object) {
   const { hosts = [], http = [], tls = [], tcp = [] } = object.spec;
   yield* exportFaults(object);
   if (hosts.length === 0) yield "no host";
+  for (const name of object.spec.gateways ?? []) if (/\/.*\./.test(name)) yield `bad gateway ${name}`;
   if (new Set(hosts).size < hosts.length) yield "hosts repeat";
   for (const host of hosts) if (!isHost(host)) yield `bad host ${host}`;
   if (http.length + tls.length + tcp.length === 0) yield "no route";

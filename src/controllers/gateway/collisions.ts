@@ -1,0 +1,79 @@
+// Envoy refuses a listener with two filter chains for one name, and keeps the one that it has. Routes go on changing
+// then, while hosts, certificates' names and policies do not, and a new pod never becomes ready.
+import { compareText, defineIndex, defineMemo, type Problem, type Reader } from "../../runtime/index.js";
+import { Gateway } from "../istio/traffic.js";
+import { isRoutedThrough, listingsByHost, listingsOn, type Holder, type Listing, type Socket } from "./listeners.js";
+import { hostsOf, mayOverlap, selectsWithin } from "./servers.js";
+
+export interface Collision {
+  host: string;
+  /** It cannot have begun before this time, in milliseconds since the epoch. */
+  notBefore: number;
+  problem: Problem;
+}
+
+const isSpeltTwice = defineMemo({
+  name: "Gateways disagree on the spelling of",
+  compute(read, host: string): boolean {
+    const listings = read.lookup(listingsByHost, host).filter(({ tls, isReservation }) => tls && !isReservation);
+    return new Set(listings.map(({ routesFrom }) => routesFrom)).size > 1;
+  },
+});
+
+const hostsSpeltTwice = defineIndex({
+  name: "hosts that Gateways spell in two ways",
+  over: Gateway,
+  distinct: true,
+  entries: (gateway, read) =>
+    [...new Set(hostsOf(gateway))].flatMap((host) => (read.memo(isSpeltTwice, host) ? [["all", host] as const] : [])),
+});
+
+const inIstiosOrder = ({ metadata: a }: Holder, { metadata: b }: Holder): number =>
+  compareText(a.creationTimestamp ?? "~", b.creationTimestamp ?? "~") ||
+  compareText(a.name, b.name) ||
+  compareText(a.namespace ?? "", b.namespace ?? "");
+
+/** The servers that become a filter chain for the host. */
+function chainsFor(socket: Socket, host: string, read: Reader): (Listing & Holder)[] {
+  const firstOfSpelling = new Map<string, Listing & Holder>();
+  for (const listing of listingsOn(socket, host, read).sort(inIstiosOrder)) {
+    // To stop ours on a guess about the pods of two strangers would be worse than the fault.
+    const isCertain =
+      selectsWithin(listing.selector, socket.selector) || selectsWithin(socket.selector, listing.selector);
+    const spelling = `${listing.routesFrom} ${listing.bind}`;
+    if (listing.tls && (isCertain || listing.owner) && !firstOfSpelling.has(spelling))
+      firstOfSpelling.set(spelling, listing);
+  }
+  return [...firstOfSpelling.values()].filter(
+    ({ tls, gateway, isReservation }) =>
+      !isReservation && (tls === "ends" || read.memo(isRoutedThrough, gateway, host)),
+  );
+}
+
+const collisionsOnSocket = defineMemo({
+  name: "collisions on",
+  compute(read, socketJson: string): Collision[] {
+    const socket = JSON.parse(socketJson) as Socket;
+    return read.lookup(hostsSpeltTwice, "all").flatMap((host) => {
+      const chains = chainsFor(socket, host, read);
+      // Istio itself drops the second of two passthrough routes.
+      const one = chains.find(({ tls }) => tls === "ends");
+      const other = chains.find(
+        (chain) => one && chain !== one && chain.bind === one.bind && mayOverlap(chain.selector, one.selector),
+      );
+      if (!one || !other) return [];
+      const [older, newer] = [one, other].sort(inIstiosOrder) as [typeof one, typeof one];
+      const message = `Gateways ${older.gateway} and ${newer.gateway} both serve ${host} on port ${socket.port} of these pods, so Envoy refuses every change to that port`;
+      const problem: Problem = {
+        severity: "Error",
+        reason: "ListenerFrozen",
+        message,
+        remedy: "Remove the host from one of the two.",
+      };
+      return { host, notBefore: Date.parse(newer.metadata.creationTimestamp ?? "") || 0, problem };
+    });
+  },
+});
+
+export const collisionsOn = ({ namespace, selector, port }: Socket, read: Reader): Collision[] =>
+  read.memo(collisionsOnSocket, JSON.stringify({ namespace, selector, port }));

@@ -1,0 +1,148 @@
+// The policy for each host and set of pods on which a WebhookIngress has, or is to have, routes.
+import {
+  compareText,
+  defineIndex,
+  ensure,
+  nameKey,
+  type Output,
+  type Problem,
+  type Reader,
+} from "../../runtime/index.js";
+import type { GatewayProfile } from "../gateway/api.js";
+import { collisionsOn, type Collision } from "../gateway/collisions.js";
+import { namespaceRefusal } from "../gateway/profile.js";
+import { serversOf } from "../gateway/servers.js";
+import { liveTcpServer } from "../gateway/sharing.js";
+import { AuthorizationPolicy, Gateway } from "../istio/traffic.js";
+import { soundEndpoints } from "./endpoints.js";
+import { EventSource, prefixOf } from "./event-source.js";
+import type { Lists } from "./lists.js";
+import { EVERY_PATH, neighbourhoodOf, pathConflict, reachesInto } from "./neighbours.js";
+import { definersOf } from "./opt-in.js";
+import { isSameDoor, livePlacements, type Placement } from "./placement.js";
+import { guardsIn, type Guard } from "./policy-rules.js";
+import { livePoliciesAt, policiesOf } from "./policy.js";
+
+/** istiod's delay, and the second to which times are stored. */
+const MARGIN_MS = 5000;
+
+export interface Door {
+  at: Placement;
+  /** Envoy takes no new policy, and the one that it has may admit more than the lists do now. */
+  isUnsafe: boolean;
+  /** When the last connection that is older than the standing rule has gone. Infinity while that is not written. */
+  drainedAt: number;
+}
+
+export interface Doors {
+  doors: Door[];
+  /** The sources that admit anyone at all. */
+  openSources: string[];
+  objects: Output[];
+  problems: Problem[];
+}
+
+interface Applicant {
+  item: string;
+  namespace: string;
+  prefix: string;
+  source: string;
+  isAmbiguous: boolean;
+}
+
+const applicants = defineIndex({
+  name: "EventSources that ask for WebhookIngress",
+  over: EventSource,
+  entries(eventSource, read) {
+    const { metadata } = eventSource;
+    const { source = "", definers = [] } = definersOf(eventSource, read) ?? {};
+    if (metadata.deletionTimestamp || definers.length === 0 || soundEndpoints(eventSource).passed.length === 0)
+      return [];
+    const [item, namespace, prefix] = [nameKey(metadata), metadata.namespace ?? "", prefixOf(eventSource)];
+    return definers.map((name): [string, Applicant] => [
+      name,
+      { item, namespace, prefix, source, isAmbiguous: definers.length > 1 },
+    ]);
+  },
+});
+
+export interface Situation {
+  ingress: string;
+  profile?: GatewayProfile;
+  /** The namespace in which routes go now. */
+  home?: string;
+  /** Where new routes go, unless the WebhookIngress is refused. */
+  front?: Placement;
+  allowed: Lists["allowed"];
+  drainMs: number;
+}
+
+function guardsAt(
+  at: Placement,
+  situation: Situation,
+  live: readonly Guard[],
+  read: Reader,
+): { guards: Guard[]; spared: string[] } {
+  const { ingress, profile, home, front, allowed } = situation;
+  const around = neighbourhoodOf(ingress, at, read);
+  const routesOf = (item: string): Placement[] => livePlacements(ingress, home, read, item);
+  const isGuarded = ({ item, namespace, prefix, source, isAmbiguous }: Applicant): boolean => {
+    if (!allowed.get(source)?.length || (profile && namespaceRefusal(profile, namespace, read))) return false;
+    if ((isAmbiguous || at !== front) && routesOf(item).length === 0) return false;
+    return !pathConflict(around, prefix) || routesOf(item).some((placement) => isSameDoor(placement, at));
+  };
+  const bySource = new Map<string, string[]>();
+  for (const applicant of read.lookup(applicants, ingress).filter(isGuarded)) {
+    ensure(bySource, applicant.source, () => []).push(applicant.prefix);
+  }
+  const guards = [...bySource].map(([source, prefixes]): Guard => ({
+    source,
+    prefixes,
+    cidrs: allowed.get(source) ?? [],
+  }));
+
+  // On TCP the standing rule would lose its host and paths, and deny everyone.
+  const theirs = liveTcpServer(at.selector, read) ? [EVERY_PATH] : around.neighbours.flatMap(({ paths }) => paths);
+  const guarded = new Set(guards.flatMap(({ prefixes }) => prefixes));
+  // Where the standing rule does not close a path, a rule of its own does, until the route has gone.
+  const closing = live
+    .flatMap(({ prefixes }) => prefixes)
+    .filter((prefix) => !guarded.has(prefix) && theirs.some((path) => reachesInto(path, prefix)))
+    .filter((prefix) => routesOf(prefix.slice(1)).length > 0);
+  if (closing.length > 0) guards.push({ source: "(closing)", cidrs: [], prefixes: closing });
+  return {
+    guards: guards.sort((a, b) => compareText(a.source, b.source)),
+    spared: theirs.filter((path) => !guarded.has(/^(\/[^/]+\/[^/]+)\//.exec(path)?.[1] ?? "")),
+  };
+}
+
+function collisionsAt({ gateway: name, namespace, selector }: Placement, read: Reader): Collision[] {
+  const gateway = read.get(Gateway, name);
+  const ports = new Set(gateway && serversOf(gateway).flatMap(({ port, tls }) => (tls === "ends" ? port : [])));
+  return [...ports].flatMap((port) => collisionsOn({ namespace, selector, port }, read));
+}
+
+export function doorsOf(given: Situation, read: Reader): Doors {
+  const { ingress, home, front, drainMs } = given;
+  const policies = read.outputs(AuthorizationPolicy);
+  const places = [...(front ? [front] : []), ...livePlacements(ingress, home, read)].filter(
+    (at, index, all) => all.findIndex((other) => isSameDoor(other, at)) === index,
+  );
+  // A list that was lost with the saved state is still in the policy.
+  const inForce = new Map(policies.flatMap(guardsIn).map(({ source, cidrs }) => [source, cidrs]));
+  const allowed = new Map([...given.allowed].map(([source, cidrs]) => [source, cidrs ?? inForce.get(source) ?? []]));
+
+  const result: Doors = { doors: [], objects: [], problems: [], openSources: [] };
+  for (const [source, cidrs] of allowed) if (cidrs.length > 0) result.openSources.push(source);
+  for (const at of places) {
+    const live = livePoliciesAt(ingress, at, policies);
+    const plan = { ingress, at, ...guardsAt(at, { ...given, allowed }, live.guards, read) };
+    const { objects, closedSince = Infinity, narrowedAt } = policiesOf(plan, live, read.now());
+    const collisions = collisionsAt(at, read);
+    const isUnsafe = collisions.some(({ notBefore }) => narrowedAt + MARGIN_MS >= notBefore);
+    result.doors.push({ at, isUnsafe, drainedAt: drainMs > 0 ? closedSince + drainMs + MARGIN_MS : 0 });
+    result.objects.push(...objects);
+    result.problems.push(...collisions.map(({ problem }) => problem));
+  }
+  return result;
+}

@@ -1,0 +1,196 @@
+import { execFile, spawn } from "node:child_process";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import path from "node:path";
+import { promisify } from "node:util";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { kubeconfigText } from "../../src/sandbox/control-plane.js";
+import { issue } from "../support/certificates.js";
+import {
+  exposure,
+  foreignGateway,
+  istioObject,
+  POD,
+  profile,
+  TERMINATE,
+  tlsSecret,
+  withMetadata,
+} from "../support/gateways.js";
+import { configMap } from "../support/manifests.js";
+import { eventually } from "../support/operator.js";
+import { apiServerBackend, plainBackend, tlsBackend } from "./lab/backends.js";
+import { keepSending, send } from "./lab/client.js";
+import { untilStatus, useMesh } from "./lab/index.js";
+import { GATEWAY_PORT } from "./lab/lab.js";
+import type { Proxy } from "./lab/proxy.js";
+
+const ca = await issue("ca");
+const signed = (name: string, ...hosts: string[]) => issue(name, { hosts, issuer: ca });
+const wildcard = await signed("wildcard", "*.example.org");
+const apiServer = await signed("api", "through.example.org", "kube.blue.svc");
+const folder = mkdtempSync(path.join(tmpdir(), "meshwright-exposure-"));
+const file = (name: string, text: string) => (writeFileSync(path.join(folder, name), text), path.join(folder, name));
+const lab = useMesh({
+  controllers: "trust,exposure",
+  apiServerFlags: [
+    `--tls-sni-cert-key=${file("api.crt", apiServer.cert)},${file("api.key", apiServer.key)}`,
+    `--client-ca-file=${file("ca.crt", ca.cert)}`,
+  ],
+});
+afterAll(() => rmSync(folder, { recursive: true }));
+
+let gateway: Proxy;
+beforeAll(async () => {
+  gateway = await lab.gateway(POD.namespace, "gateway", POD.labels, {
+    proxyStatsMatcher: { inclusionRegexps: [".*ssl.*"] },
+  });
+  await lab.cluster.apply(profile(), tlsSecret(wildcard), configMap("blue", "ca", { "ca.crt": ca.cert }));
+  await apiServerBackend(lab, "blue", "kube");
+  await tlsBackend(lab, "blue", "api", await signed("echo", "api.blue.svc"));
+});
+
+const dial = (name: string) => ({ address: gateway.address, sni: `${name}.example.org` });
+async function expose(name: string, spec: object, namespace = "blue") {
+  await lab.cluster.apply(exposure(namespace, name, spec));
+  await lab.cluster.untilReason("Exposure", `${namespace}/${name}`);
+}
+
+function kubectlThrough(name: string, user: object) {
+  lab.network.resolve(`${name}.example.org`, gateway.address);
+  const server = `https://${name}.example.org:${GATEWAY_PORT}`;
+  const kubeconfig = kubeconfigText({ server, cluster: { "certificate-authority-data": btoa(ca.cert) }, user });
+  const [program, env] = [lab.cluster.plane.binaries.kubectl!, { HOME: folder, KUBECONFIG: file(name, kubeconfig) }];
+  return {
+    run: async (line: string) => (await promisify(execFile)(program, line.split(" "), { env })).stdout,
+    start: (line: string) => spawn(program, line.split(" "), { env }),
+  };
+}
+
+it.each([
+  ["through", {}],
+  ["ended", TERMINATE],
+])("kubectl writes and watches a real API server (%s)", async (name, mode) => {
+  await expose(name, { ...mode, service: { name: "kube" } });
+  const kubectl = kubectlThrough(name, lab.cluster.plane.connection.user);
+  await eventually(() => kubectl.run("get namespace blue"));
+  const watch = kubectl.start("get configmaps --namespace=blue --watch --output=name");
+  onTestFinished(() => void watch.kill());
+  let seen = "";
+  watch.stdout.on("data", (chunk) => (seen += chunk));
+  await eventually(() => expect(seen).toContain("configmap/ca\n"));
+  await kubectl.run(`create configmap made-${name} --namespace=blue`);
+  await eventually(() => expect(seen).toContain(`configmap/made-${name}\n`));
+});
+
+it("a client certificate reaches the API server through Passthrough", async () => {
+  const { cert, key } = await issue("deployer", { hosts: [], issuer: ca });
+  await expose("through", { service: { name: "kube" } });
+  const kubectl = kubectlThrough("through", { "client-certificate-data": btoa(cert), "client-key-data": btoa(key) });
+  expect(await eventually(() => kubectl.run("auth whoami --output=jsonpath={.status.userInfo.username}"))).toBe(
+    "deployer",
+  );
+});
+
+it("a backend is refused if its certificate has another CA, or another name", async () => {
+  await lab.cluster.apply(configMap("blue", "other-ca", { "ca.crt": (await issue("other")).cert }));
+  await expose("right", TERMINATE);
+  await expose("wrong-ca", { ...TERMINATE, upstreamTLS: { ca: { configMap: { name: "other-ca" } } } });
+  await expose("wrong-name", { ...TERMINATE, upstreamTLS: { ...TERMINATE.upstreamTLS, serverName: "db.blue.svc" } });
+  await untilStatus(200, dial("right"));
+  for (const [name, failure] of [
+    ["wrong-ca", "fail_verify_error"],
+    ["wrong-name", "fail_verify_san"],
+  ]) {
+    await eventually(async () => {
+      expect((await send(dial(name))).status).toBe(503);
+      expect(await gateway.stat(`blue-${name}-.*ssl.${failure}`)).toBeGreaterThan(0);
+    });
+  }
+});
+
+it("the certificate and the backend's CA are renewed under traffic, and no request fails", async () => {
+  const next = await issue("next ca");
+  const backend = await tlsBackend(lab, "green", "api", await signed("echo", "api.green.svc"));
+  const authorities = (...certificates) =>
+    configMap("green", "ca", { "ca.crt": certificates.map(({ cert }) => cert).join("") });
+  await lab.cluster.apply(authorities(ca), tlsSecret(wildcard, "green", "own"));
+  await expose("renewed", { ...TERMINATE, tls: { mode: "Terminate", secretName: "own" } }, "green");
+  await untilStatus(200, dial("renewed"));
+  const stop = keepSending(() => send({ ...dial("renewed"), ca: ca.cert + next.cert }));
+
+  const updatesOfCa = () => gateway.stat("green-renewed-.*ssl_context_update_by_sds");
+  const before = await updatesOfCa();
+  await lab.cluster.apply(authorities(ca, next));
+  await eventually(async () => expect(await updatesOfCa()).toBeGreaterThan(before));
+  backend.renew(await issue("echo", { hosts: ["api.green.svc"], issuer: next }));
+  await lab.cluster.apply(
+    tlsSecret(await issue("new", { hosts: ["renewed.example.org"], issuer: next }), "green", "own"),
+  );
+  await untilStatus(200, { ...dial("renewed"), ca: next.cert });
+  expect(Object.keys(await stop())).toEqual(["200"]);
+});
+
+it("a route from another namespace takes no host, even an older one", async () => {
+  await plainBackend(lab, "theirs", "thief");
+  const route = [{ destination: { host: "thief.theirs.svc.cluster.local", port: { number: 80 } } }];
+  const hosts = ["kept.example.org", "passed.example.org"];
+  await lab.cluster.apply(
+    istioObject("VirtualService", "theirs", "thief", {
+      ...{ hosts, gateways: ["blue/kept", "blue/passed"], http: [{ route }] },
+      tls: [{ match: [{ sniHosts: hosts }], route }],
+    }),
+  );
+  await expose("kept", { ...TERMINATE, objectName: "kept" });
+  await expose("passed", { objectName: "passed" });
+  for (const name of ["kept", "passed"]) expect(await untilStatus(200, dial(name))).toMatch(/^api /);
+});
+
+it.each([
+  ["bare", TERMINATE],
+  ["bare-passed", {}],
+])("a later Gateway with the bare host neither takes it nor stops later changes (%s)", async (name, mode) => {
+  await expose(name, mode);
+  await untilStatus(200, dial(name));
+  await lab.untilNextSecond();
+  await lab.cluster.apply(
+    tlsSecret(wildcard, "edge", "c"),
+    withMetadata(foreignGateway(`${name}.example.org`, { credentialName: "c" }), { name }),
+  );
+  await lab.cluster.apply(exposure("blue", `after-${name}`, TERMINATE));
+  await untilStatus(200, dial(`after-${name}`));
+  expect(await untilStatus(200, dial(name))).toMatch(/^api /);
+});
+
+it("a route that is bound to a reservation gets no traffic, and the reservation goes", async () => {
+  await plainBackend(lab, "theirs", "intruder");
+  await expose("reserved", {});
+  const { metadata } = (await lab.cluster.list("Gateway", "edge")).find(
+    ({ spec }) => spec.servers[0].hosts[0] === dial("reserved").sni,
+  )!;
+  await untilStatus(200, dial("reserved"));
+  // Stopped, so that this is what Istio does before the operator can answer.
+  await lab.operator.stop();
+  const [hosts, route] = [[dial("reserved").sni], [{ destination: { host: "intruder.theirs.svc.cluster.local" } }]];
+  const spec = {
+    hosts,
+    gateways: [`edge/${metadata.name}`],
+    exportTo: ["edge"],
+    tls: [{ match: [{ sniHosts: hosts }], route }],
+  };
+  await lab.cluster.apply(istioObject("VirtualService", "theirs", "intruder", spec));
+  await eventually(() => expect(lab.log("istiod")).toMatch(/duplicate SNI host.*reserved\.example\.org/));
+  expect((await send(dial("reserved"))).body).toMatch(/^api /);
+  lab.operator = await lab.cluster.operator();
+  await lab.cluster.untilGone("Gateway", `edge/${metadata.name}`);
+});
+
+it("one host cannot be exposed on a port and on that port's target too", async () => {
+  await expose("twice", TERMINATE);
+  await lab.cluster.apply(
+    profile({ port: GATEWAY_PORT }, {}, "direct"),
+    exposure("red", "twice", { gatewayProfile: "direct", tls: { mode: "Terminate" }, upstreamTLS: { mode: "None" } }),
+  );
+  await lab.cluster.untilReason("Exposure", "red/twice", "HostConflict");
+  await expose("after-twice", TERMINATE);
+  await untilStatus(200, dial("after-twice"));
+});
