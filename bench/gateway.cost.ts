@@ -13,7 +13,7 @@ import { timed, until } from "./measure.js";
 
 const { eventSources, ranges, exposures, resultFile } = JSON.parse(process.env.GATEWAY_RUN!);
 const BYTES = { B: 1, kB: 1e3, MB: 1e6 };
-const lab = useMesh({ controllers: "trust,exposure,webhooks" });
+const lab = useMesh({ controllers: "trust,exposure,webhooks", flags: { "gateway-drain": "5s" } });
 const times = <T>(count: number, make: (i: number) => T) => Array.from({ length: count }, (_, i) => make(i));
 // Spaced, so that no two can be joined.
 const filler = times(ranges - 2, (i) => `100.${64 + (i >> 7)}.${(i & 127) * 2}.0/24`);

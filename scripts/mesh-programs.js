@@ -6,7 +6,7 @@ import { readFileSync, renameSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import path from "node:path";
 
-const PINS = path.join(import.meta.dirname, "../test/mesh/programs");
+const PINS = path.resolve("test/mesh/programs");
 const { MESHWRIGHT_CACHE, XDG_CACHE_HOME, MESHWRIGHT_ENVOY } = process.env;
 const CACHE = MESHWRIGHT_CACHE || path.join(XDG_CACHE_HOME || path.join(homedir(), ".cache"), "meshwright");
 

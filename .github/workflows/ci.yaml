@@ -8,7 +8,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 90
     strategy:
       matrix:
         node: [20, 24]
@@ -20,4 +20,12 @@ jobs:
           cache: npm
       # The tests install etcd, kube-apiserver and Helm with it.
       - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: test/mesh/programs/istio/go.mod
+          cache: false
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/meshwright/mesh
+          key: mesh-${{ hashFiles('test/mesh/programs/**') }}
       - run: .ci/run

@@ -136,7 +136,7 @@ export function doorsOf(given: Situation, read: Reader): Doors {
   for (const [source, cidrs] of allowed) if (cidrs.length > 0) result.openSources.push(source);
   for (const at of places) {
     const live = livePoliciesAt(ingress, at, policies);
-    const plan = { ingress, at, ...guardsAt(at, { ...given, allowed }, live.guards, read) };
+    const plan = { ingress, at, drainMs, ...guardsAt(at, { ...given, allowed }, live.guards, read) };
     const { objects, closedSince = Infinity, narrowedAt } = policiesOf(plan, live, read.now());
     const collisions = collisionsAt(at, read);
     const isUnsafe = collisions.some(({ notBefore }) => narrowedAt + MARGIN_MS >= notBefore);

@@ -1,7 +1,15 @@
 // One policy guards all of a host: a rule per list, and a standing rule that denies every path without one. A connection
 // keeps the policy that it began with, so a path is closed to it until that policy has the path's list. Being one
 // object, it changes in one step, and Envoy holds each list once.
-import { generatedName, output, refTo, timestamp, type Output, type Ref } from "../../runtime/index.js";
+import {
+  generatedName,
+  output,
+  refTo,
+  timestamp,
+  type Output,
+  type OutputOptions,
+  type Ref,
+} from "../../runtime/index.js";
 import { policyOn } from "../gateway/sharing.js";
 import { AuthorizationPolicy } from "../istio/traffic.js";
 import { EVERY_PATH } from "./neighbours.js";
@@ -19,12 +27,16 @@ const WELL_KNOWN = "/.well-known/*";
 /** etcd holds 1.5 MiB. Lists beyond this get annexes, which are policies of their own, and the rest is left for paths. */
 const MAX_LIST_BYTES = 600_000;
 
+/** Envoy holds every version of a policy until it has drained, so a burst of new paths is written in batches. */
+const BATCH_MS = 3000;
+
 export interface Plan {
   ingress: string;
   at: Placement;
   guards: Guard[];
   /** What the standing rule leaves to others. */
   spared: readonly string[];
+  drainMs: number;
 }
 
 /** The policies of ours that exist for one host and set of pods. */
@@ -96,11 +108,17 @@ export interface Policies {
 export function policiesOf(plan: Plan, live: LivePolicies, now: number): Policies {
   const { ingress, at, guards, spared } = plan;
   const { namespace, name } = policyName(ingress, at);
-  const policy = (suffix: string, held: Guard[], more: Rule[] = [], stamps = {}, needs?: Output[]): Output => {
+  const policy = (
+    suffix: string,
+    held: Guard[],
+    more: Rule[] = [],
+    stamps = {},
+    options: OutputOptions = {},
+  ): Output => {
     const metadata = { namespace, name: name + suffix, annotations: { ...sourcesRecord(held), ...stamps } };
     const rules = [...held.map((guard) => ruleFor(guard, at)), ...more];
     const spec = { selector: { matchLabels: at.selector }, action: "DENY" as const, rules };
-    return output(AuthorizationPolicy, { metadata, spec }, { exclusive: [policyOn(at.selector)], needs });
+    return output(AuthorizationPolicy, { metadata, spec }, { ...options, exclusive: [policyOn(at.selector)] });
   };
 
   let room = MAX_LIST_BYTES;
@@ -115,12 +133,13 @@ export function policiesOf(plan: Plan, live: LivePolicies, now: number): Policie
 
   const due = { [NARROWED_AT]: isNarrowing(plan, live), [CLOSED_AT]: closesUnguardedPath(open, live) };
   const stamps = stampsFor(due, live, now);
+  const minIntervalMs = due[NARROWED_AT] ? 0 : Math.min(plan.drainMs, BATCH_MS);
   const created = live.main?.metadata.creationTimestamp;
   const since = (stamp: string): number | undefined =>
     live.main && Math.max(Date.parse(created ?? "") || 0, Date.parse(stamps[stamp] ?? "") || 0);
   return {
     // An annex is written before the main policy opens its paths.
-    objects: [...annexes, policy("", inMain, standing, stamps, annexes)],
+    objects: [...annexes, policy("", inMain, standing, stamps, { needs: annexes, minIntervalMs })],
     closedSince: since(CLOSED_AT),
     narrowedAt: since(NARROWED_AT) ?? now,
   };
