@@ -5,19 +5,13 @@ import path from "node:path";
 import { isolatedVitest, meshPrograms } from "../scripts/mesh-programs.js";
 import type { Samples } from "./measure.js";
 
-export interface Load {
-  eventSources: number;
-  ranges: number;
-  exposures: number;
-}
-
 /** One fresh mesh. Its figures are filed as `<name> memory` and so on. */
-export function gatewayRun(samples: Samples, name: string, load: Load) {
+export function gatewayRun(samples: Samples, file: string, name: string, load: object) {
   const folder = mkdtempSync(path.join(tmpdir(), "meshwright-bench-"));
   const resultFile = path.join(folder, "result.json");
   const env = { MESH_PROGRAMS: JSON.stringify(meshPrograms()), GATEWAY_RUN: JSON.stringify({ ...load, resultFile }) };
   try {
-    execFileSync(...isolatedVitest("--mode=cost", "--reporter=dot"), {
+    execFileSync(...isolatedVitest("--mode=cost", "--reporter=dot", `bench/${file}.cost.ts`), {
       env: { ...process.env, ...env },
       stdio: ["ignore", 2, 2],
     });

@@ -92,7 +92,7 @@ const scenarios: Record<string, () => Promise<void>> = {
       "300 × 5,000": { eventSources: 300, ranges: 5000, exposures: 0 },
       "300 × 500 beside 20 Exposures": { eventSources: 300, ranges: 500, exposures: 20 },
     };
-    await interleave(Object.keys(loads), async (name) => gatewayRun(samples, name, loads[name]));
+    await interleave(Object.keys(loads), async (name) => gatewayRun(samples, "policies", name, loads[name]));
     const [long, crowded] = Object.keys(loads);
     expect(`${long}: Envoy's peak memory`, "MiB", `${long} memory`, "≤ 150 MiB", (mebibytes) => mebibytes <= 150);
     expect("Policies written for a revocation", "", `${long} writes`, "1", (writes) => writes === 1);
@@ -100,6 +100,13 @@ const scenarios: Record<string, () => Promise<void>> = {
     rows.push(["From the edit to the first 403", samples.text(`${long} revocation`, "s"), "", "", "", ""]);
     expect(`${crowded}: Envoy's peak memory`, "MiB", `${crowded} memory`, "≤ 150 MiB", (mebibytes) => mebibytes <= 150);
     expect("Its listener", "MB", `${crowded} listener`, "≤ 1 MB", (megabytes) => megabytes <= 1);
+  },
+  async istiod() {
+    const loads = { "of 500": { exposures: 500 }, "of 500 by hand": { exposures: 500, byHand: true } };
+    await interleave(Object.keys(loads), async (name) => gatewayRun(samples, "rules", name, loads[name]));
+    const work = "istiod's CPU time for one more Exposure beside 500 of its Service";
+    expect(work, "s", "of 500 cpu", "≤ 0.16 s", (seconds) => seconds <= 0.16);
+    compare("The same", "s", "of 500 cpu", ["one rule, by hand", "of 500 by hand cpu"]);
   },
   placement: scaling("policies", policies, 200),
   async render() {

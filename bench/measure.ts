@@ -21,6 +21,14 @@ export async function timed(work: () => Promise<unknown>) {
   return (performance.now() - start) / 1000;
 }
 
+export const peakMiBOf = (pid: number) =>
+  Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) / 1024;
+
+export function cpuSecondsOf(pid: number) {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
+  return (Number(fields[11]) + Number(fields[12])) / 100;
+}
+
 /** A running program, with what Linux knows of its cost. */
 export class Program {
   readonly child;
@@ -34,12 +42,11 @@ export class Program {
   }
 
   get peakMiB() {
-    return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${this.child.pid}/status`, "utf8"))![1]) / 1024;
+    return peakMiBOf(this.child.pid);
   }
 
   get cpuSeconds() {
-    const fields = readFileSync(`/proc/${this.child.pid}/stat`, "utf8").split(") ")[1].split(" ");
-    return (Number(fields[11]) + Number(fields[12])) / 100;
+    return cpuSecondsOf(this.child.pid);
   }
 
   /** Waits for a whole second in which it does next to nothing. */

@@ -41,6 +41,14 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - backendtlspolicies
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - meshwright.dev
   resources:
   - exposures
@@ -90,6 +98,7 @@ rules:
   - apiextensions.k8s.io
   resourceNames:
   - authorizationpolicies.security.istio.io
+  - backendtlspolicies.gateway.networking.k8s.io
   - destinationrules.networking.istio.io
   - exposures.meshwright.dev
   - gatewayprofiles.meshwright.dev
@@ -299,6 +308,7 @@ spec:
         - --operator-namespace=meshwright-system
         - --instance=default
         - --istio-namespace=istio-system
+        - --mesh-config=istio
         - --cluster-domain=cluster.local
         - --orphan-grace=1m
         - --gateway-drain=45s

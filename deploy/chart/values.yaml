@@ -20,6 +20,8 @@ controllers:
 # Another instance's objects are foreign. Delivery needs a name other than default.
 instance: default
 istioNamespace: istio-system
+# istiod's ConfigMap, which is istio-<revision> for a revision.
+meshConfig: istio
 clusterDomain: cluster.local
 orphanGrace: 1m
 # At least the gateway pods' drainDuration.

@@ -83,10 +83,10 @@ it("orders its writes through creation, rotation, a change of mode and teardown"
   expect(await after(() => cluster.apply(tlsSecret(renewed)))).toEqual(["PATCH secrets"]);
   expect((await cluster.list("Secret", "edge")).map(({ data }) => data)).toContainEqual(tlsSecret(renewed).data);
   expect(meshOnly(await after(a()))).toEqual([
-    "POST destinationrules",
+    "PATCH destinationrules",
     "PATCH gateways",
     "PATCH virtualservices",
-    "DELETE destinationrules",
+    "PATCH destinationrules",
   ]);
   expect(await cluster.list("Secret", "edge")).toEqual([]);
   const [first, ...rest] = await after(() => cluster.delete("Exposure", "blue/a"));
@@ -130,10 +130,10 @@ it("takes over from Gardener with no gap, and deletes the Ingress last", async (
   );
   const answers: string[] = [];
   proxy.onWrite = async () => void answers.push((await reach()).is);
-  expect(await after(() => cluster.apply(exposure("blue", "a", takeover)))).toEqual(["POST destinationrules"]);
+  expect(await after(() => cluster.apply(exposure("blue", "a", takeover)))).toEqual([]);
   await cluster.untilReason("Exposure", "blue/a", "Conflict");
   const writes = await after(() => cluster.apply(exposure("blue", "a", { ...takeover, adopt: true })));
-  expect(writes).toEqual(["PATCH gateways", "PATCH virtualservices", "DELETE ingresses"]);
+  expect(writes).toEqual(["POST destinationrules", "PATCH gateways", "PATCH virtualservices", "DELETE ingresses"]);
   expect(new Set(answers)).toEqual(new Set(["forwarded"]));
   await cluster.untilReason("Exposure", "blue/a");
 });
@@ -187,7 +187,9 @@ it("does not let an older Exposure race a Gateway that is in flight", async () =
 });
 
 it("derives a constant number of times for one change among many", async () => {
-  const many = Array.from({ length: 60 }, (_, i) => exposure("blue", `n${i}`, i % 2 ? TERMINATE : {}));
+  const many = Array.from({ length: 60 }, (_, i) =>
+    exposure("blue", `n${i}`, { service: { name: `n${i}` }, ...(i % 2 && TERMINATE) }),
+  );
   const { operator, after } = await running(many);
   expect(operator.derivations).toBeLessThan(60 * 15);
   for (const change of [

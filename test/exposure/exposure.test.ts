@@ -94,7 +94,7 @@ describe("routing", () => {
     expect(objects.map(({ kind, metadata }) => `${kind} ${metadata.namespace}/${metadata.name}`)).toEqual([
       "Gateway blue/a-6bc63460b6f13d71",
       "VirtualService blue/a-6bc63460b6f13d71",
-      "DestinationRule edge/blue-a-ade02d7d6f0f5bf9",
+      "DestinationRule edge/blue-api-subsets-2-78d885ab700ebe1b",
       "Gateway edge/zz-reserved-blue-a-6bc63460b6f13d71-71e5f42cab88c1a4",
       "Secret edge/ca-blue-ca-81182125cdb97c05",
       "Secret edge/tls-pki-wildcard-25ffdabdf77f237e",

@@ -1012,6 +1012,10 @@ spec:
       name: Profile
       priority: 1
       type: string
+    - jsonPath: .status.upstreamProtocol
+      name: Upstream
+      priority: 1
+      type: string
     - jsonPath: .status.certificate.notAfter
       name: Expires
       priority: 1
@@ -1096,7 +1100,7 @@ spec:
                     minimum: 1
                     type: integer
                   maxDuration:
-                    description: "How long a connection may last. Default: no limit."
+                    description: "How long a connection, or with Terminate a request, may last. Default: no limit."
                     maxLength: 32
                     pattern: ^([0-9]+([.][0-9]+)?(h|m|s|ms))+$
                     type: string
@@ -1170,6 +1174,13 @@ spec:
                 x-kubernetes-validations:
                 - message: secretName needs mode Terminate
                   rule: self.mode == 'Terminate' || !has(self.secretName)
+              upstreamProtocol:
+                description: "For Terminate. gRPC needs HTTP2, WebSockets need HTTP1, and MatchClient serves both. Default: by the port's name."
+                enum:
+                - HTTP1
+                - HTTP2
+                - MatchClient
+                type: string
               upstreamTLS:
                 description: TLS between the gateway and the backend. Required with Terminate.
                 properties:
@@ -1241,6 +1252,8 @@ spec:
             x-kubernetes-validations:
             - message: tls.mode Terminate needs upstreamTLS, and Passthrough takes none
               rule: (self.tls.mode == 'Terminate') == has(self.upstreamTLS)
+            - message: upstreamProtocol needs tls.mode Terminate
+              rule: self.tls.mode == 'Terminate' || !has(self.upstreamProtocol)
           status:
             default:
               observedGeneration: -1
@@ -1330,6 +1343,13 @@ spec:
                   - message
                   type: object
                 type: array
+              upstreamProtocol:
+                description: With Terminate, the protocol that the backend gets.
+                enum:
+                - HTTP1
+                - HTTP2
+                - MatchClient
+                type: string
               urls:
                 description: Where the Service is routed from.
                 items:

@@ -30,6 +30,14 @@ exposure:
     - patch
     - delete
   - apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - backendtlspolicies
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - meshwright.dev
     resources:
     - exposures
@@ -79,6 +87,7 @@ exposure:
     - apiextensions.k8s.io
     resourceNames:
     - authorizationpolicies.security.istio.io
+    - backendtlspolicies.gateway.networking.k8s.io
     - destinationrules.networking.istio.io
     - exposures.meshwright.dev
     - gatewayprofiles.meshwright.dev

@@ -34,6 +34,7 @@ spec:
             - --operator-namespace={{ .Release.Namespace }}
             - --instance={{ .Values.instance }}
             - {{ printf "--istio-namespace=%s" .Values.istioNamespace | quote }}
+            - {{ printf "--mesh-config=%s" .Values.meshConfig | quote }}
             - {{ printf "--cluster-domain=%s" .Values.clusterDomain | quote }}
             - {{ printf "--orphan-grace=%v" .Values.orphanGrace | quote }}
             - {{ printf "--gateway-drain=%v" .Values.gatewayDrain | quote }}

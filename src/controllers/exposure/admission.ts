@@ -1,4 +1,13 @@
-import { generatedName, nameKey, type ObjectName, type Problem, type Reader } from "../../runtime/index.js";
+import {
+  describeRef,
+  generatedName,
+  nameKey,
+  refTo,
+  type Kind,
+  type ObjectName,
+  type Problem,
+  type Reader,
+} from "../../runtime/index.js";
 import type { GatewayProfile } from "../gateway/api.js";
 import { Backend, isAlias } from "../gateway/backend.js";
 import { EXPOSURE, tenureOf, type Listener, type Tenure } from "../gateway/hosts.js";
@@ -6,8 +15,8 @@ import type { Holder } from "../gateway/listeners.js";
 import { allowsBackend, allowsHost, hostPatterns, namespaceRefusal, profileNamed } from "../gateway/profile.js";
 import { selectorOf, selectsWithin, serversOf } from "../gateway/servers.js";
 import { livePolicies } from "../gateway/sharing.js";
-import { Gateway } from "../istio/traffic.js";
-import { backendOf, namespaceOf, wantedHosts, type Exposure } from "./api.js";
+import { Gateway, VirtualService } from "../istio/traffic.js";
+import { backendOf, namespaceOf, PROFILE_ANNOTATION, wantedHosts, type Exposure } from "./api.js";
 import { credentialsFor, type Credentials } from "./credentials.js";
 
 /** What an Exposure may serve as things stand, before those who wait for the same hosts are considered. */
@@ -27,6 +36,25 @@ export const routeName = (exposure: Exposure): { namespace: string; name: string
   namespace: namespaceOf(exposure),
   name: exposure.spec.objectName ?? generatedName([exposure.metadata.name], EXPOSURE),
 });
+
+/** Known before anything is written, so that an Exposure which cannot have its objects changes no traffic. */
+export function nameConflicts(exposure: Exposure, read: Reader): Problem[] {
+  return [Gateway, VirtualService].flatMap((kind: Kind): Problem[] => {
+    const existing = read.get(kind, routeName(exposure));
+    const owner = existing && read.ownerOf(kind, existing);
+    if (!existing || (owner ? nameKey(owner) === nameKey(exposure.metadata) : exposure.spec.adopt)) return [];
+    const object = refTo(kind, existing.metadata);
+    if (!owner && existing.metadata.annotations?.[PROFILE_ANNOTATION]) {
+      const message = `${describeRef(object)} belongs to another instance of this operator, or did`;
+      const remedy =
+        "Label the Exposure for that instance, or delete the object. If it has no owner now, set spec.adopt.";
+      return [{ severity: "Error", reason: "Conflict", object, message, remedy }];
+    }
+    const message = `${describeRef(object)} ${owner ? `is held by ${nameKey(owner)}` : "already exists and is not ours"}`;
+    const remedy = owner ? "Change spec.objectName." : "Delete it, or set spec.adopt.";
+    return [{ severity: "Error", reason: "Conflict", object, message, remedy }];
+  });
+}
 
 /**
  * Why the profile does not let this namespace point at a Service. Without a profile, only an alias is refused.

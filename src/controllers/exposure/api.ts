@@ -67,8 +67,13 @@ const connection = z.object({
     })
     .prefault({})
     .describe("TCP keepalive."),
-  maxDuration: atLeastOneSecond.optional().describe("How long a connection may last. Default: no limit."),
+  maxDuration: atLeastOneSecond
+    .optional()
+    .describe("How long a connection, or with Terminate a request, may last. Default: no limit."),
 });
+
+const upstreamProtocol = z.enum(["HTTP1", "HTTP2", "MatchClient"]);
+export type UpstreamProtocol = z.infer<typeof upstreamProtocol>;
 
 const spec = z.object({
   gatewayProfile: fields.objectName.describe("The GatewayProfile whose pods serve the hosts."),
@@ -86,6 +91,11 @@ const spec = z.object({
     .describe("The backend."),
   tls: tls.prefault({}).describe("TLS between clients and the gateway."),
   upstreamTLS: upstreamTLS.optional().describe("TLS between the gateway and the backend. Required with Terminate."),
+  upstreamProtocol: upstreamProtocol
+    .optional()
+    .describe(
+      "For Terminate. gRPC needs HTTP2, WebSockets need HTTP1, and MatchClient serves both. Default: by the port's name.",
+    ),
   connection: connection.prefault({}).describe("Connections from the gateway to the backend."),
   objectName: fields.objectName.optional().describe("The name of the Gateway and VirtualService. Default: generated."),
   adopt: z.boolean().default(false).describe("Whether existing objects of that name are taken over, in place."),
@@ -102,24 +112,37 @@ export const Exposure = defineResource({
   shortNames: ["expo"],
   namespaced: true,
   description: "Publishes a TLS Service, such as an API server, through the Istio gateway pods of a GatewayProfile.",
-  spec: withRules(spec, {
-    cel: "(self.tls.mode == 'Terminate') == has(self.upstreamTLS)",
-    holds: (value) => (value.tls.mode === "Terminate") === (value.upstreamTLS !== undefined),
-    message: "tls.mode Terminate needs upstreamTLS, and Passthrough takes none",
-  }),
+  spec: withRules(
+    spec,
+    {
+      cel: "(self.tls.mode == 'Terminate') == has(self.upstreamTLS)",
+      holds: (value) => (value.tls.mode === "Terminate") === (value.upstreamTLS !== undefined),
+      message: "tls.mode Terminate needs upstreamTLS, and Passthrough takes none",
+    },
+    {
+      cel: "self.tls.mode == 'Terminate' || !has(self.upstreamProtocol)",
+      holds: (value) => value.tls.mode === "Terminate" || value.upstreamProtocol === undefined,
+      message: "upstreamProtocol needs tls.mode Terminate",
+    },
+  ),
   status: {
     urls: z.array(z.string()).describe("Where the Service is routed from."),
+    upstreamProtocol: upstreamProtocol.describe("With Terminate, the protocol that the backend gets."),
     certificate: certificateStatus,
   },
   columns: [
     { name: "Mode", type: "string", jsonPath: ".spec.tls.mode" },
     { name: "URL", type: "string", jsonPath: ".status.urls[0]" },
     { name: "Profile", type: "string", jsonPath: ".spec.gatewayProfile", priority: 1 },
+    { name: "Upstream", type: "string", jsonPath: ".status.upstreamProtocol", priority: 1 },
     { name: "Expires", type: "string", jsonPath: ".status.certificate.notAfter", priority: 1 },
   ],
 });
 
 export type Exposure = ObjectOf<typeof Exposure>;
+
+/** On a Gateway and a VirtualService: the profile under whose permission it was written. */
+export const PROFILE_ANNOTATION = "meshwright.dev/gateway-profile";
 
 export const namespaceOf = ({ metadata }: Exposure): string => metadata.namespace ?? "";
 

@@ -4,8 +4,7 @@ import { EXPOSURE, whileRunning, type Contender, type Listener } from "../gatewa
 import { seniorityOf } from "../gateway/listeners.js";
 import { profileIfKnown } from "../gateway/profile.js";
 import { mayOverlap } from "../gateway/servers.js";
-import { Gateway } from "../istio/traffic.js";
-import { admit, routeName } from "./admission.js";
+import { admit, nameConflicts } from "./admission.js";
 import { Exposure, wantedHosts } from "./api.js";
 
 // These indexes read nothing else: one entry that waited for a Secret would suspend every Exposure.
@@ -31,18 +30,11 @@ const passthroughByProfile = defineIndex({
 
 export const titleOf = (key: string): string => `Exposure ${key}`;
 
-function nameIsTaken(exposure: Exposure, read: Reader): boolean {
-  const gateway = read.get(Gateway, routeName(exposure));
-  if (!gateway) return false;
-  const owner = read.ownerOf(Gateway, gateway);
-  return owner ? nameKey(owner) !== nameKey(exposure.metadata) : !exposure.spec.adopt;
-}
-
 const bidsOf = defineMemo({
   name: "hosts open to Exposure",
   compute(read, key: string): Listener[] {
     const exposure = read.get(Exposure, parseNameKey(key));
-    if (!exposure || exposure.metadata.deletionTimestamp || nameIsTaken(exposure, read)) return [];
+    if (!exposure || exposure.metadata.deletionTimestamp || nameConflicts(exposure, read).length > 0) return [];
     return admit(exposure, read).bids;
   },
 });

@@ -1,111 +1,154 @@
-import { durationMs, generatedName, output, type Output } from "../../runtime/index.js";
+// Envoy cuts the connections of a filter chain that changes in any way. So what is live keeps its grouping of hosts and
+// its names, and a host that is added gets a chain of its own.
+import {
+  equal,
+  nameKey,
+  output,
+  refTo,
+  Secret,
+  type Output,
+  type OutputOptions,
+  type Reader,
+} from "../../runtime/index.js";
 import type { GatewayProfile } from "../gateway/api.js";
-import { serviceHost } from "../gateway/backend.js";
 import { hostLock } from "../gateway/hosts.js";
+import { routedHostsOf, serversOf, type Server } from "../gateway/servers.js";
 import { passthroughOn } from "../gateway/sharing.js";
-import { DestinationRule, Gateway, VirtualService } from "../istio/traffic.js";
+import { fieldsIn, textsIn } from "../gateway/unchecked.js";
+import { Gateway, VirtualService } from "../istio/traffic.js";
 import { routeName } from "./admission.js";
-import { backendOf, namespaceOf, type Exposure } from "./api.js";
+import { backendOf, PROFILE_ANNOTATION, type Exposure } from "./api.js";
 import type { Credentials } from "./credentials.js";
-
-/** On a Gateway and a VirtualService: the profile under whose permission it was written. */
-export const PROFILE_ANNOTATION = "meshwright.dev/gateway-profile";
+import { DURATION_ANNOTATION } from "./duration.js";
+import type { Step } from "./handover.js";
+import { inSeconds, type Site } from "./subset.js";
 
 export interface Plan {
   exposure: Exposure;
   profile: GatewayProfile;
+  site: Site;
   hosts: string[];
   credentials?: Credentials;
-  clusterDomain: string;
+  /** What serves now: ours, or to be adopted. */
+  current: { gateway?: Gateway; route?: VirtualService };
   /** Whether what is live has lost its permission. A tenant must not keep it by asking for what the server refuses. */
   revokes: boolean;
 }
 
-type Subset = NonNullable<NonNullable<DestinationRule["spec"]>["subsets"]>[number];
-type TrafficPolicy = NonNullable<Subset["trafficPolicy"]>;
+type GatewayServer = NonNullable<NonNullable<Gateway["spec"]>["servers"]>[number];
 
-/** Protobuf's JSON form of a duration, which every Istio release reads. */
-const inSeconds = (duration: string): string => `${Math.round(durationMs(duration)) / 1000}s`;
-
-function upstreamTls({ exposure, credentials }: Plan): TrafficPolicy["tls"] {
-  const { upstreamTLS } = exposure.spec;
-  // Said outright, or the subset would inherit TLS from another rule for the Service.
-  if (!upstreamTLS || upstreamTLS.mode === "None") return { mode: "DISABLE" };
-  const { name, namespace } = backendOf(exposure);
-  const sni = upstreamTLS.serverName ?? `${name}.${namespace}.svc`;
-  if (upstreamTLS.mode === "InsecureSkipVerify") return { mode: "SIMPLE", sni, insecureSkipVerify: true };
-  return { mode: "SIMPLE", credentialName: credentials?.caCopy?.object.metadata.name, sni, subjectAltNames: [sni] };
+/** Each live group with the hosts that are still wanted, and the hosts that are in none. */
+function regroup<T>(
+  groups: readonly T[],
+  hostsIn: (group: T) => string[],
+  hosts: readonly string[],
+): { kept: [T, string[]][]; added: string[] } {
+  const unplaced = new Set(hosts);
+  const kept = groups.map((group): [T, string[]] => [group, hostsIn(group).filter((host) => unplaced.delete(host))]);
+  return { kept: kept.filter(([, held]) => held.length > 0), added: [...unplaced] };
 }
 
-function trafficPolicy(plan: Plan): TrafficPolicy {
-  const { maxConnections, keepalive, maxDuration } = plan.exposure.spec.connection;
-  const tcpKeepalive = { time: inSeconds(keepalive.time), interval: inSeconds(keepalive.interval) };
-  const maxConnectionDuration = maxDuration && inSeconds(maxDuration);
-  return {
-    connectionPool: { tcp: { maxConnections, tcpKeepalive, maxConnectionDuration } },
-    loadBalancer: { localityLbSetting: { enabled: true, failoverPriority: ["topology.kubernetes.io/zone"] } },
-    // Locality failover works only with this block.
-    outlierDetection: {},
-    tls: upstreamTls(plan),
-  };
+/** An adopted server goes on using someone else's copy of the certificate, for as long as that is the same. */
+function credentialFor({ credentialName }: Server, copy: Output, read: Reader): string {
+  const { namespace, name } = copy.object.metadata;
+  if (credentialName === name || !/^[-.a-z0-9]{1,253}$/.test(credentialName)) return name;
+  const theirs = read.get(Secret, { namespace, name: credentialName });
+  const isSame =
+    theirs && Object.entries(copy.object.data as object).every(([key, value]) => equal(theirs.data?.[key], value));
+  return isSame && !read.ownerOf(Secret, theirs) ? credentialName : name;
 }
 
-/**
- * Istio keeps one top-level policy per host but joins subsets, so the policy sits in a subset. Whatever would break the
- * live route is part of the name: such a change adds a rule, moves the route, and only then drops the old rule.
- */
-function destinationRule(plan: Plan, host: string): Output {
-  const { exposure, profile, credentials } = plan;
-  const { namespace, selector } = profile.spec;
-  const name = generatedName([namespaceOf(exposure), exposure.metadata.name], host, exposure.spec.tls.mode, selector);
-  const subsets = [{ name, trafficPolicy: trafficPolicy(plan) }];
-  return output(
-    DestinationRule,
-    {
-      metadata: { namespace, name },
-      spec: { host, exportTo: ["."], workloadSelector: { matchLabels: selector }, subsets },
-    },
-    { needs: credentials?.caCopy && [credentials.caCopy] },
+function serversFor({ exposure, profile, hosts, credentials, current }: Plan, read: Reader): GatewayServer[] {
+  const { port: number } = profile.spec;
+  const prefixed = (some: readonly string[]): string[] => some.map((host) => `${exposure.metadata.namespace}/${host}`);
+  const copy = credentials?.certificateCopy;
+  if (!copy)
+    return [{ hosts: prefixed(hosts), port: { number, name: "tls", protocol: "TLS" }, tls: { mode: "PASSTHROUGH" } }];
+
+  const server = (some: readonly string[], name: string, credentialName: string): GatewayServer => ({
+    hosts: prefixed(some),
+    port: { number, name, protocol: "HTTPS" },
+    tls: { mode: "SIMPLE", credentialName },
+  });
+  const live = (current.gateway ? serversOf(current.gateway) : []).filter(
+    ({ tls, portName }, index, all) =>
+      tls === "ends" &&
+      /^[-a-z0-9]+$/.test(portName) &&
+      all.findIndex((other) => other.portName === portName) === index,
   );
+  const { kept, added } = regroup(live, (old) => old.hosts.map(({ host }) => host), hosts);
+  const servers = kept.map(([old, held]) => server(held, old.portName, credentialFor(old, copy, read)));
+  const names = ["tls", ...servers.map((_, index) => `tls-${index + 2}`)];
+  const freeName = names.find((name) => !servers.some(({ port }) => port?.name === name)) ?? "";
+  // Hosts that come together share a server, since a browser may send them all over one connection.
+  return added.length > 0 ? [...servers, server(added, freeName, copy.object.metadata.name)] : servers;
 }
 
-/** Everything that serves the hosts. `route` is written last. */
-export function objectsFor(plan: Plan): { objects: Output[]; route: Output } {
-  const { exposure, profile, hosts, revokes, credentials: { certificateCopy, caCopy } = {} } = plan;
-  const { port, selector } = profile.spec;
-  const takeover = { adopt: exposure.spec.adopt, howToAdopt: "set spec.adopt" };
-  const backend = backendOf(exposure);
-  const host = serviceHost(backend, plan.clusterDomain);
-  const rule = destinationRule(plan, host);
-  const metadata = { ...routeName(exposure), annotations: { [PROFILE_ANNOTATION]: profile.metadata.name } };
+const metadataOf = ({ exposure, profile }: Plan, annotations?: object): Gateway["metadata"] => ({
+  ...routeName(exposure),
+  annotations: { [PROFILE_ANNOTATION]: profile.metadata.name, ...annotations },
+});
 
-  const credentialName = certificateCopy?.object.metadata.name;
-  const server = {
-    hosts: hosts.map((name) => `${metadata.namespace}/${name}`),
-    port: { number: port, name: "tls", protocol: credentialName ? "HTTPS" : "TLS" },
-    tls: credentialName ? ({ mode: "SIMPLE", credentialName } as const) : ({ mode: "PASSTHROUGH" } as const),
-  };
+const optionsOf = ({ exposure, revokes }: Plan): OutputOptions => ({
+  adopt: exposure.spec.adopt,
+  howToAdopt: "set spec.adopt",
+  revokes,
+});
+
+export function gatewayFor(plan: Plan, rule: Output, read: Reader): Output {
+  const { selector } = plan.site;
+  const copy = plan.credentials?.certificateCopy;
   const exclusive = [
-    ...hosts.map((name) => hostLock({ host: name, selector })),
-    ...(credentialName ? [] : [passthroughOn(selector)]),
+    ...plan.hosts.map((host) => hostLock({ host, selector })),
+    ...(copy ? [] : [passthroughOn(selector)]),
   ];
-  const gateway = output(
+  return output(
     Gateway,
-    { metadata, spec: { selector, servers: [server] } },
+    { metadata: metadataOf(plan), spec: { selector, servers: serversFor(plan, read) } },
     // A Gateway that changed mode before its route could follow would cut the service.
-    { ...takeover, revokes, exclusive, needs: certificateCopy && [certificateCopy], after: [rule] },
+    { ...optionsOf(plan), exclusive, needs: copy && [copy], after: [rule] },
   );
+}
 
-  const destinations = [{ destination: { host, subset: rule.object.metadata.name, port: { number: backend.port } } }];
-  const routes = credentialName
-    ? { http: [{ match: [{ uri: { prefix: "/" } }], route: destinations }] }
-    : { tls: [{ match: [{ port, sniHosts: hosts }], route: destinations }] };
+export interface Routing {
+  rule: Output;
+  subset?: string;
+  step: Step;
+  /** Gateways under a former name. Istio skips the new one until they have gone. */
+  formerGateways: readonly Gateway[];
+}
+
+export function routeFor(plan: Plan, { rule, subset, step, formerGateways }: Routing): Output {
+  const { exposure, profile, site, hosts, current } = plan;
+  const route = [{ destination: { host: site.host, subset, port: { number: backendOf(exposure).port } } }];
+  const { maxDuration } = exposure.spec.connection;
+  const duration = maxDuration && inSeconds(maxDuration);
+  const isTerminated = exposure.spec.tls.mode === "Terminate";
+
+  const liveMatches = fieldsIn(current.route?.spec?.tls).flatMap(({ match }) => fieldsIn(match));
+  const { kept, added } = regroup(liveMatches, ({ sniHosts }) => textsIn(sniHosts), hosts);
+  const match = [...kept.map(([, held]) => held), ...added.map((host) => [host])].map((sniHosts) => ({
+    port: profile.spec.port,
+    sniHosts,
+  }));
+  const former =
+    step.keepsFormerMode && current.route && routedHostsOf(current.route).every((host) => hosts.includes(host))
+      ? current.route.spec
+      : undefined;
+  const rules = isTerminated
+    ? { http: [{ match: [{ uri: { prefix: "/" } }], route, timeout: duration }], tls: former?.tls }
+    : { tls: [{ match, route }], http: former?.http };
+
+  const metadata = metadataOf(plan, {
+    ...step.annotations,
+    ...(duration && !isTerminated && { [DURATION_ANNOTATION]: duration }),
+  });
   // With its namespace, since Istio reads a bare name that holds a dot as name.namespace.
-  const gateways = [`${metadata.namespace}/${metadata.name}`];
-  const route = output(
+  const gateways = [metadata, ...formerGateways.map((gateway) => gateway.metadata)].map(nameKey);
+  const needs = [refTo(Gateway, metadata), rule, ...(plan.credentials?.caCopy ? [plan.credentials.caCopy] : [])];
+  return output(
     VirtualService,
-    { metadata, spec: { hosts, gateways, exportTo: [profile.spec.namespace], ...routes } },
-    { ...takeover, revokes, needs: [gateway, rule] },
+    { metadata, spec: { hosts, gateways, exportTo: [site.namespace], ...rules } },
+    { ...optionsOf(plan), needs },
   );
-  return { objects: [caCopy, certificateCopy, rule, gateway, route].filter((object) => object !== undefined), route };
 }

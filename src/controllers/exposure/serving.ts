@@ -5,10 +5,10 @@ import { allowsHost, namespaceRefusal, originOf, profileIfKnown } from "../gatew
 import { isReservation } from "../gateway/reservation.js";
 import { gatewaysOf, hostsOf, routedHostsOf, serversOf } from "../gateway/servers.js";
 import { Gateway, VirtualService } from "../istio/traffic.js";
-import { backendRefusal } from "./admission.js";
-import { namespaceOf, wantedHosts, type Exposure } from "./api.js";
+import { backendRefusal, routeName } from "./admission.js";
+import { namespaceOf, PROFILE_ANNOTATION, wantedHosts, type Exposure } from "./api.js";
 import type { Credentials } from "./credentials.js";
-import { PROFILE_ANNOTATION } from "./objects.js";
+import type { Plan } from "./objects.js";
 
 /** What an Exposure has live. Its rule and its copies are not listed: they stay while these need them. */
 export interface Serving {
@@ -21,6 +21,11 @@ export const liveFor = (read: Reader): Serving => ({
   gateways: read.outputs(Gateway).filter((gateway) => !isReservation(gateway, read)),
   reservations: read.outputs(Gateway).filter((gateway) => isReservation(gateway, read)),
   routes: read.outputs(VirtualService),
+});
+
+export const currentFor = (exposure: Exposure, { gateways, routes }: Serving, read: Reader): Plan["current"] => ({
+  gateway: read.get(Gateway, routeName(exposure)) ?? gateways[0],
+  route: read.get(VirtualService, routeName(exposure)) ?? routes[0],
 });
 
 /**

@@ -5,6 +5,7 @@ import { asFields, asLabels, asText, fieldsIn, textsIn } from "./unchecked.js";
 /** One server of an Istio Gateway. */
 export interface Server {
   port: number;
+  portName: string;
   /** In lower case. `namespace` is whose routes may attach, or `*`. */
   hosts: { namespace: string; host: string }[];
   /** `tcp` includes passthrough: the gateway sees no request there, so a policy cannot test hosts or paths. */
@@ -38,6 +39,7 @@ export function serversOf({ metadata, spec }: Gateway): Server[] {
     const [bind, credentialName] = [asText(server.bind), asText(tls.credentialName)];
     return {
       port: number,
+      portName: asText(port.name),
       hosts,
       traffic,
       tls: passesThrough ? "passes" : isTls ? "ends" : undefined,

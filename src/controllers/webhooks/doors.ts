@@ -13,6 +13,7 @@ import { collisionsOn, type Collision } from "../gateway/collisions.js";
 import { namespaceRefusal } from "../gateway/profile.js";
 import { serversOf } from "../gateway/servers.js";
 import { liveTcpServer } from "../gateway/sharing.js";
+import { SETTLE_MS } from "../istio/flags.js";
 import { AuthorizationPolicy, Gateway } from "../istio/traffic.js";
 import { soundEndpoints } from "./endpoints.js";
 import { EventSource, prefixOf } from "./event-source.js";
@@ -22,9 +23,6 @@ import { definersOf } from "./opt-in.js";
 import { isSameDoor, livePlacements, type Placement } from "./placement.js";
 import { guardsIn, type Guard } from "./policy-rules.js";
 import { livePoliciesAt, policiesOf } from "./policy.js";
-
-/** istiod's delay, and the second to which times are stored. */
-const MARGIN_MS = 5000;
 
 export interface Door {
   at: Placement;
@@ -139,8 +137,8 @@ export function doorsOf(given: Situation, read: Reader): Doors {
     const plan = { ingress, at, drainMs, ...guardsAt(at, { ...given, allowed }, live.guards, read) };
     const { objects, closedSince = Infinity, narrowedAt } = policiesOf(plan, live, read.now());
     const collisions = collisionsAt(at, read);
-    const isUnsafe = collisions.some(({ notBefore }) => narrowedAt + MARGIN_MS >= notBefore);
-    result.doors.push({ at, isUnsafe, drainedAt: drainMs > 0 ? closedSince + drainMs + MARGIN_MS : 0 });
+    const isUnsafe = collisions.some(({ notBefore }) => narrowedAt + SETTLE_MS >= notBefore);
+    result.doors.push({ at, isUnsafe, drainedAt: drainMs > 0 ? closedSince + drainMs + SETTLE_MS : 0 });
     result.objects.push(...objects);
     result.problems.push(...collisions.map(({ problem }) => problem));
   }

@@ -1,4 +1,4 @@
-import { ConfigMap, defineController, durationMs, Namespace, Secret } from "../../runtime/index.js";
+import { ConfigMap, defineController, Namespace, Secret } from "../../runtime/index.js";
 import type { Controller, ControllerGroup } from "../../runtime/index.js";
 import { EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { GatewayProfile } from "../gateway/api.js";
@@ -6,7 +6,7 @@ import { Backend } from "../gateway/backend.js";
 import { certificateFacts } from "../gateway/certificate.js";
 import { WEBHOOKS } from "../gateway/hosts.js";
 import { originOf, profileController, profileIfKnown } from "../gateway/profile.js";
-import { CLUSTER_DOMAIN, GATEWAY_DRAIN } from "../istio/flags.js";
+import { MESH_FLAGS, meshOptionsOf, type MeshOptions } from "../istio/flags.js";
 import { AuthorizationPolicy, Gateway, VirtualService } from "../istio/traffic.js";
 import { hostOf, WebhookIngress } from "./api.js";
 import { doorsOf } from "./doors.js";
@@ -16,7 +16,7 @@ import { leftoverReport } from "./leftovers.js";
 import { currentLists, webhookState } from "./lists.js";
 import { publish } from "./publish.js";
 
-function controller(clusterDomain: string, drainMs: number): Controller {
+function controller(mesh: MeshOptions): Controller {
   return defineController({
     name: WEBHOOKS,
     for: WebhookIngress,
@@ -37,13 +37,19 @@ function controller(clusterDomain: string, drainMs: number): Controller {
       const lists = currentLists(parent, state, stateLost, read);
       const profile = profileIfKnown(parent.spec.gatewayProfile, read);
       const home = parent.spec.gateway?.namespace ?? profile?.spec.namespace;
-      const situation = { ingress: parent.metadata.name, profile, home, front: front?.placement, drainMs };
+      const situation = {
+        ingress: parent.metadata.name,
+        profile,
+        home,
+        front: front?.placement,
+        drainMs: mesh.drainMs,
+      };
       const { doors, openSources, ...policies } = doorsOf({ ...situation, allowed: lists.allowed }, read);
       const { leftovers, problems: migration } = leftoverReport(hostOf(parent), read);
       const facts = certificateFacts(certificate);
       const url = front && originOf(front.placement.host, front.port);
       return {
-        shared: { doors, openSources, front, home, clusterDomain },
+        shared: { doors, openSources, front, home, mesh },
         state: lists.state,
         objects: [...objects, ...policies.objects],
         keep,
@@ -61,9 +67,6 @@ function controller(clusterDomain: string, drainMs: number): Controller {
 
 export const webhooks: ControllerGroup = {
   name: WEBHOOKS,
-  flags: [CLUSTER_DOMAIN, GATEWAY_DRAIN],
-  controllers: (settings) => [
-    profileController,
-    controller(settings.flag(CLUSTER_DOMAIN), durationMs(settings.flag(GATEWAY_DRAIN))),
-  ],
+  flags: MESH_FLAGS,
+  controllers: (settings) => [profileController, controller(meshOptionsOf(settings))],
 };

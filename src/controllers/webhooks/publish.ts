@@ -1,7 +1,9 @@
 import { equal, nameKey, refTo, timestamp, type Problem, type Reader, type Result } from "../../runtime/index.js";
-import { exportWarning, serviceHost } from "../gateway/backend.js";
+import { serviceHost } from "../gateway/backend.js";
 import { hostLock } from "../gateway/hosts.js";
 import { namespaceRefusal, originOf, profileIfKnown } from "../gateway/profile.js";
+import { visibilityWarnings } from "../gateway/visibility.js";
+import type { MeshOptions } from "../istio/flags.js";
 import type { WebhookIngress } from "./api.js";
 import type { Doors } from "./doors.js";
 import { pathsByEndpoint, soundEndpoints, withOwnUrls, type Endpoint } from "./endpoints.js";
@@ -19,7 +21,7 @@ export interface Offer extends Pick<Doors, "doors" | "openSources"> {
   /** Undefined while the WebhookIngress is refused. Routes then stay where they are. */
   front?: Entrance;
   home?: string;
-  clusterDomain: string;
+  mesh: MeshOptions;
 }
 
 interface Work {
@@ -79,7 +81,7 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
     return { ...without("it waits for the drain"), ...holding(), pending };
   }
 
-  const backend = serviceHost(choice.service.metadata, offer.clusterDomain);
+  const backend = serviceHost(choice.service.metadata, offer.mesh.clusterDomain);
   const rules = [...pathsByEndpoint(endpoints, argoslowerPaths)].flatMap(([endpoint, paths]) =>
     rulesFor(eventSource, endpoint, backend, { paths, ports: serverPorts }),
   );
@@ -102,7 +104,16 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
   if (conflict) warnings.push({ ...conflict, severity: "Warning" });
   return {
     objects: [...objects, ...former],
-    problems: [...refusals, ...warnings, exportWarning(choice.service, placement.namespace) ?? []].flat(),
+    problems: [
+      ...refusals,
+      ...warnings,
+      ...visibilityWarnings(
+        choice.service,
+        { gateway: placement.namespace, route: placement.gateway.namespace },
+        offer.mesh,
+        read,
+      ),
+    ],
     counts: { publishedEndpoints: urls.length, refusedEndpoints: refusals.length },
     notes: urls.map(({ url }) => url),
     announcements: urls.map(({ field, url }) => ({

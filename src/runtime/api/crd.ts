@@ -80,11 +80,14 @@ export function standInCrdOf(kind: Kind): AnyObject {
   return definitionOf(kind, versions);
 }
 
+/** The API server takes no CRD in Kubernetes' own groups without this. */
+const UNAPPROVED = { "api-approved.kubernetes.io": "unapproved, a stand-in" };
+
 function definitionOf(kind: Kind, versions: object[]): AnyObject {
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
-    metadata: { name: qualifiedPlural(kind) },
+    metadata: { name: qualifiedPlural(kind), ...(kind.group.endsWith(".k8s.io") && { annotations: UNAPPROVED }) },
     spec: {
       group: kind.group,
       scope: kind.namespaced ? "Namespaced" : "Cluster",

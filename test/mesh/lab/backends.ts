@@ -6,10 +6,11 @@ import net from "node:net";
 import type { Issued } from "../../support/certificates.js";
 import type { Lab } from "./lab.js";
 
-/** Answers with its name, the protocol and the path. */
+/** Answers with its name, the protocol and the path. `/watch` never ends. */
 const echo = (name: string) => (request, response) => {
   request.resume();
-  response.end(`${name} HTTP/${request.httpVersion} ${request.url}`);
+  if (request.url === "/watch") response.writeHead(200).write("open\n");
+  else response.end(`${name} HTTP/${request.httpVersion} ${request.url}`);
 };
 
 /** `port` is the Service's, and its name. */
@@ -31,14 +32,28 @@ export async function listenAs(
 export const plainBackend = (lab: Lab, ns: string, name: string) =>
   listenAs(lab, ns, name, http.createServer(echo(name)), { name: "http", port: 80 });
 
-export async function tlsBackend(lab: Lab, ns: string, name: string, { cert, key }: Issued) {
+export async function tlsBackend(
+  lab: Lab,
+  ns: string,
+  name: string,
+  { cert, key }: Issued,
+  numbers = [443],
+  portName = "https",
+) {
   const server = http2.createSecureServer({ cert, key, allowHTTP1: true }, echo(name));
   // Each request then needs a handshake of its own.
   server.prependListener(
     "request",
     ({ httpVersion }, response) => httpVersion === "1.1" && response.setHeader("connection", "close"),
   );
-  await listenAs(lab, ns, name, server);
+  server.on("upgrade", (_, socket) =>
+    socket.end("HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n"),
+  );
+  const address = lab.network.address();
+  await once(server.listen(0, address).unref(), "listening");
+  const targetPort = (server.address() as net.AddressInfo).port;
+  const ports = numbers.map((port) => ({ name: `${portName}-${port}`, port, targetPort }));
+  await lab.serve(ns, name, address, { labels: { app: name }, ports });
   return { renew: ({ cert, key }: Issued) => server.setSecureContext({ cert, key }) };
 }
 

@@ -52,6 +52,19 @@ export class Connection {
     }
   }
 
+  /** A response that never ends. */
+  async watch() {
+    const stream = this.session.request({ ":path": "/watch" }).on("error", () => {});
+    const [response] = await once(stream, "response");
+    if (response[":status"] !== 200) throw new Error(`The watch got ${response[":status"]}`);
+    const watch = { isOpen: true };
+    stream
+      .resume()
+      .on("close", () => (watch.isOpen = false))
+      .on("end", () => (watch.isOpen = false));
+    return watch;
+  }
+
   get isOpen() {
     return !this.session.closed && !this.session.destroyed;
   }

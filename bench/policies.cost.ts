@@ -1,5 +1,4 @@
-// What the webhook policies cost a real gateway. It needs the mesh tests' lab, so vitest runs it, for gateway.ts.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+// What the webhook policies cost a real gateway.
 import { beforeAll, it } from "vitest";
 import { send } from "../test/mesh/lab/client.js";
 import { useMesh } from "../test/mesh/lab/index.js";
@@ -9,22 +8,15 @@ import { issue } from "../test/support/certificates.js";
 import { argoService, eventSource, exposure, POD, profile, service, takeWrites } from "../test/support/gateways.js";
 import { tlsSecret, webhookIngress } from "../test/support/gateways.js";
 import { configMap } from "../test/support/manifests.js";
-import { timed, until } from "./measure.js";
+import { load, pidOf, report, times, untilSteady } from "./lab.js";
+import { peakMiBOf, timed, until } from "./measure.js";
 
-const { eventSources, ranges, exposures, resultFile } = JSON.parse(process.env.GATEWAY_RUN!);
+const { eventSources, ranges, exposures } = load;
 const BYTES = { B: 1, kB: 1e3, MB: 1e6 };
 const lab = useMesh({ controllers: "trust,exposure,webhooks", flags: { "gateway-drain": "5s" } });
-const times = <T>(count: number, make: (i: number) => T) => Array.from({ length: count }, (_, i) => make(i));
 // Spaced, so that no two can be joined.
 const filler = times(ranges - 2, (i) => `100.${64 + (i >> 7)}.${(i & 127) * 2}.0/24`);
 const list = (...senders: string[]) => configMap("ips", "list", { list: [...senders, ...filler].join("\n") });
-
-function envoyPeakMiB() {
-  const statuses = readdirSync("/proc").flatMap((pid) =>
-    /^\d+$/.test(pid) ? readFileSync(`/proc/${pid}/status`, "utf8") : [],
-  );
-  return Number(/VmHWM:\s*(\d+)/.exec(statuses.find((status) => /^Name:\s*envoy\n/.test(status))!)![1]) / 1024;
-}
 
 const listenerPushesMB = () =>
   [...lab.log("istiod").matchAll(/LDS: PUSH.* size:([\d.]+)(\w+)/g)].map(
@@ -58,16 +50,7 @@ it("measures", async () => {
   await until(async () => (await status(SENDERS.revoked)) === 200, "the last route", 50);
   const quiet = async () => {
     await operator.settled();
-    let [seen, since] = [-1, 0];
-    await until(
-      () => {
-        if (listenerPushesMB().length !== seen) [seen, since] = [listenerPushesMB().length, Date.now()];
-        return Date.now() - since > 3000;
-      },
-      "istiod to be quiet",
-      200,
-    );
-    return seen;
+    return untilSteady(() => listenerPushesMB().length, 3000);
   };
 
   const before = await quiet();
@@ -81,8 +64,8 @@ it("measures", async () => {
     revocation,
     pushes,
     writes: takeWrites(operator.proxy).length,
-    memory: envoyPeakMiB(),
+    memory: peakMiBOf(pidOf("envoy")),
     listener: listenerPushesMB().at(-1),
   };
-  writeFileSync(resultFile, JSON.stringify(result));
+  report(result);
 }, 1_800_000);

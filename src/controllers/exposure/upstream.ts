@@ -1,0 +1,102 @@
+// What is wrong, or worth knowing, between the gateway pods and the backend.
+import { defineKind, describeRef, nameKey, refTo } from "../../runtime/index.js";
+import type { AnyObject, Problem, Reader, Service } from "../../runtime/index.js";
+import { Backend, tcpPortsOf } from "../gateway/backend.js";
+import { asFields, asText, fieldsIn } from "../gateway/unchecked.js";
+import { visibilityWarnings } from "../gateway/visibility.js";
+import type { MeshOptions } from "../istio/flags.js";
+import { backendOf, namespaceOf, type Exposure, type UpstreamProtocol } from "./api.js";
+import type { Plan } from "./objects.js";
+import type { Surroundings } from "./rules.js";
+import { inSeconds } from "./subset.js";
+
+export const BackendTLSPolicy = defineKind<AnyObject>({
+  group: "gateway.networking.k8s.io",
+  version: "v1",
+  otherVersions: ["v1alpha3"],
+  kind: "BackendTLSPolicy",
+  plural: "backendtlspolicies",
+  namespaced: true,
+  fields: ["spec.targetRefs"],
+});
+
+/** Why the backend is out of reach. */
+export function backendWarnings({ exposure, site }: Plan, options: MeshOptions, read: Reader): Problem[] {
+  const backend = backendOf(exposure);
+  const object = refTo(Backend, backend);
+  const warn = (reason: string, fault: string, remedy: string): Problem[] => [
+    { severity: "Warning", reason, object, message: `${describeRef(object)} ${fault}`, remedy },
+  ];
+  const service = read.get(Backend, backend);
+  if (!service) return warn("ServiceMissing", "does not exist", "Create it, or correct spec.service.");
+  if (!tcpPortsOf(service).some(({ port }) => port === backend.port)) {
+    return warn("ServicePortMissing", `has no TCP port ${backend.port}`, "Add the port, or correct spec.service.port.");
+  }
+  return visibilityWarnings(service, { gateway: site.namespace, route: namespaceOf(exposure) }, options, read);
+}
+
+/** Istio goes by `appProtocol`, or else by the port's name up to a dash. */
+function isDeclaredHttp2(service: Service | undefined, number: number): boolean {
+  const { name, appProtocol } = (service && tcpPortsOf(service).find(({ port }) => port === number)) ?? {};
+  return /^(grpc|http2)(-|$)|^kubernetes\.io\/h2c$/i.test(asText(appProtocol) || asText(name));
+}
+
+/** The protocol that the backend gets, where TLS ends at the gateway. */
+export function protocolOf(exposure: Exposure, read: Reader): { protocol?: UpstreamProtocol; problems: Problem[] } {
+  const { tls, upstreamProtocol: asked } = exposure.spec;
+  if (tls.mode !== "Terminate") return { problems: [] };
+  const backend = backendOf(exposure);
+  if (asked === "MatchClient" || !isDeclaredHttp2(read.get(Backend, backend), backend.port)) {
+    return { protocol: asked ?? "HTTP1", problems: [] };
+  }
+  const message = `Port ${backend.port} of Service ${nameKey(backend)} is declared as gRPC or HTTP/2, and Istio lets nothing turn that into HTTP/1.1`;
+  const remedy = "Set spec.upstreamProtocol to MatchClient, or change the port's name or appProtocol.";
+  return {
+    protocol: "HTTP2",
+    problems: asked === "HTTP1" ? [{ severity: "Error", reason: "ProtocolNotApplied", message, remedy }] : [],
+  };
+}
+
+/** Istio makes a rule of a BackendTLSPolicy, which ours hides like any other, and which we cannot copy. */
+export function hiddenPolicyWarnings({ exposure, site }: Plan, read: Reader): Problem[] {
+  const { namespace, name } = backendOf(exposure);
+  const { value: policies = [], problem } = read.attempt(() => read.list(BackendTLSPolicy, { namespace }));
+  if (problem?.failedRead) return [{ ...problem, severity: "Warning", failedRead: undefined }];
+  return policies
+    .filter(({ spec }) =>
+      fieldsIn(asFields(spec).targetRefs).some((ref) => ref.kind === "Service" && ref.name === name),
+    )
+    .map((policy) => ({
+      severity: "Warning",
+      reason: "PolicyHidden",
+      object: refTo(policy),
+      message: `This Exposure's rule hides ${describeRef(refTo(policy))} from the pods in ${site.namespace}, so their other routes to the Service may send plain text`,
+      remedy: "Say the same in a DestinationRule, which is copied, or give these pods a namespace of their own.",
+    }));
+}
+
+/** `ourAge` is when our oldest rule for the Service was made. */
+export function rivalProblems({ rivals }: Surroundings, ourAge: string | undefined): Problem[] {
+  return rivals.map(({ rule, createdAt, selectsOurPods }) => {
+    const isHidden = selectsOurPods && (ourAge === undefined || createdAt < ourAge);
+    const effect = isHidden
+      ? "hides this Exposure's rule from the pods"
+      : "may select the same pods, and they use only the older of the two";
+    const message = `DestinationRule ${rule} is for the same Service with another workloadSelector, and ${effect}`;
+    return {
+      severity: isHidden ? "Error" : "Warning",
+      reason: "RuleConflict",
+      message,
+      remedy: "Give it the profile's selector.",
+    };
+  });
+}
+
+export function durationProblems({ spec }: Exposure, { maxDuration }: Surroundings): Problem[] {
+  const asked = spec.connection.maxDuration;
+  if (spec.tls.mode === "Terminate" || !asked || inSeconds(asked) === maxDuration) return [];
+  const message =
+    "connection.maxDuration is not applied: Istio has one such limit for all passthrough routes to a Service from these pods, and another route or rule differs";
+  const remedy = "Give them all the same, point this Exposure at a Service of its own, or remove the field.";
+  return [{ severity: "Error", reason: "MaxDurationNotApplied", message, remedy }];
+}

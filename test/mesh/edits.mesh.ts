@@ -1,0 +1,118 @@
+import { beforeAll, expect, it } from "vitest";
+import { issue } from "../support/certificates.js";
+import { exposure, POD, profile, TERMINATE, tlsSecret } from "../support/gateways.js";
+import { configMap } from "../support/manifests.js";
+import { eventually } from "../support/operator.js";
+import { tlsBackend } from "./lab/backends.js";
+import { GARDENER, gardener } from "./lab/gardener.js";
+import { untilStatus, useMesh } from "./lab/index.js";
+import type { Proxy } from "./lab/proxy.js";
+import { CUT_AND_RACE, NO_LOSS, ONLY_CUT, SHORT_DRAIN, underTraffic } from "./lab/traffic.js";
+
+const lab = useMesh({ controllers: "trust,exposure", flags: { "gateway-drain": "2s" } });
+const ca = await issue("ca");
+const wildcard = await issue("wildcard", { hosts: ["*.example.org"] });
+
+let gateway: Proxy;
+beforeAll(async () => {
+  gateway = await lab.gateway(POD.namespace, "gateway", POD.labels, SHORT_DRAIN);
+  await lab.cluster.apply(profile(), profile({}, {}, "twin"), tlsSecret(wildcard));
+});
+const dial = (ns: string) => ({ address: gateway.address, sni: `${ns}.example.org` });
+
+async function runByGardener(ns: string, terminates: boolean) {
+  const certificate = await issue("api", { hosts: [`api.${ns}.svc`, `next.${ns}.svc`, "alias"], issuer: ca });
+  for (const name of ["api", "next"]) await tlsBackend(lab, ns, name, certificate, [443, 6443]);
+  const authorities = ["ca", "same-ca"].map((name) => configMap(ns, name, { "ca.crt": ca.cert }));
+  await lab.cluster.apply(
+    authorities,
+    tlsSecret(wildcard, "edge", `wild-${ns}`),
+    tlsSecret(wildcard, ns, "own"),
+    gardener(ns, terminates),
+  );
+  await untilStatus(200, dial(ns));
+}
+
+/** What clients lose between a change and the end of its last step. */
+async function lossFrom(ns: string, change: () => Promise<unknown>) {
+  const finish = await underTraffic(lab, gateway, dial(ns));
+  await change();
+  await lab.operator.settled();
+  await eventually(async () => {
+    if (await lab.cluster.get("Exposure", `${ns}/${ns}`)) await lab.cluster.untilReason("Exposure", `${ns}/${ns}`);
+    expect(
+      JSON.stringify(
+        (await lab.cluster.list("VirtualService", ns)).map(({ metadata }) => Object.keys(metadata.annotations ?? {})),
+      ),
+    ).not.toContain("moved");
+  });
+  await lab.operator.settled();
+  return finish();
+}
+
+const editsOfBoth = (ns: string) => ({
+  "a host added": [{ hosts: [`${ns}.example.org`, `more-${ns}.example.org`] }, NO_LOSS],
+  "that host removed": [{ hosts: [`${ns}.example.org`] }, NO_LOSS],
+  gatewayProfile: [{ gatewayProfile: "twin" }, NO_LOSS],
+  commonMetadata: [{ commonMetadata: { labels: { team: "a" } } }, NO_LOSS],
+  adopt: [{ adopt: false }, NO_LOSS],
+  replacesIngress: [{ replacesIngress: "old" }, NO_LOSS],
+});
+const editsOfConnection = {
+  maxConnections: [{ connection: { maxConnections: 4000 } }, NO_LOSS],
+  keepalive: [{ connection: { keepalive: { time: "600s", interval: "10s" } } }, NO_LOSS],
+};
+
+async function editInTurn(ns: string, edits: Record<string, object[]>) {
+  const losses = {};
+  for (const [field, [spec]] of Object.entries(edits)) {
+    losses[field] = await lossFrom(ns, () => lab.cluster.patch("Exposure", `${ns}/${ns}`, { spec }));
+  }
+  expect(losses).toEqual(Object.fromEntries(Object.entries(edits).map(([field, [, loss]]) => [field, loss])));
+}
+
+it("Terminate: adopting Gardener's objects and editing each field fails no request", async () => {
+  const ns = "ended";
+  await runByGardener(ns, true);
+  const adopter = exposure(ns, ns, { ...TERMINATE, objectName: GARDENER, adopt: true });
+  expect(await lossFrom(ns, () => lab.cluster.apply(adopter))).toEqual(NO_LOSS);
+  expect(await lossFrom(ns, () => lab.cluster.delete("DestinationRule", `${ns}/${GARDENER}`))).toEqual(NO_LOSS);
+  expect(await lossFrom(ns, () => lab.cluster.delete("Secret", `edge/wild-${ns}`))).toEqual(ONLY_CUT);
+  await editInTurn(ns, {
+    ...editsOfBoth(ns),
+    ...editsOfConnection,
+    maxDuration: [{ connection: { maxDuration: "1h" } }, NO_LOSS],
+    "upstreamTLS.ca": [{ upstreamTLS: { ca: { configMap: { name: "same-ca" } } } }, NO_LOSS],
+    "upstreamTLS.serverName": [{ upstreamTLS: { serverName: "alias" } }, NO_LOSS],
+    upstreamProtocol: [{ upstreamProtocol: "MatchClient" }, NO_LOSS],
+    "service.port": [{ service: { port: 6443 } }, NO_LOSS],
+    "service.name": [{ service: { name: "next" } }, NO_LOSS],
+    "upstreamTLS.mode": [{ upstreamTLS: { mode: "InsecureSkipVerify", ca: null } }, NO_LOSS],
+    "tls.secretName": [{ tls: { secretName: "own" } }, ONLY_CUT],
+    objectName: [{ objectName: "renamed" }, CUT_AND_RACE],
+    "tls.mode": [
+      { tls: { mode: "Passthrough", secretName: null }, upstreamTLS: null, upstreamProtocol: null },
+      CUT_AND_RACE,
+    ],
+  });
+  expect(await untilStatus(200, dial(ns))).toMatch(/^next /);
+}, 600_000);
+
+it("Passthrough: adopting Gardener's objects and editing each field fails no request", async () => {
+  const ns = "passed";
+  await runByGardener(ns, false);
+  expect(await lossFrom(ns, () => lab.cluster.apply(exposure(ns, ns, { objectName: GARDENER, adopt: true })))).toEqual(
+    NO_LOSS,
+  );
+  expect(await lossFrom(ns, () => lab.cluster.delete("DestinationRule", `${ns}/${GARDENER}`))).toEqual(ONLY_CUT);
+  await editInTurn(ns, {
+    ...editsOfBoth(ns),
+    ...editsOfConnection,
+    maxDuration: [{ connection: { maxDuration: "1h" } }, ONLY_CUT],
+    "service.port": [{ service: { port: 6443 } }, ONLY_CUT],
+    "service.name": [{ service: { name: "next" } }, ONLY_CUT],
+    objectName: [{ objectName: "renamed" }, NO_LOSS],
+    "tls.mode": [TERMINATE, ONLY_CUT],
+  });
+  expect(await untilStatus(200, dial(ns))).toMatch(/^next /);
+}, 600_000);

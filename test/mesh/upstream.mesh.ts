@@ -1,0 +1,210 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import https from "node:https";
+import { beforeAll, expect, it, onTestFinished } from "vitest";
+import { issue } from "../support/certificates.js";
+import {
+  exposure,
+  foreignGateway,
+  istioObject,
+  POD,
+  profile,
+  TERMINATE,
+  tlsSecret,
+  withMetadata,
+  writesTo,
+} from "../support/gateways.js";
+import { namespace } from "../support/manifests.js";
+import { eventually } from "../support/operator.js";
+import { tlsBackend } from "./lab/backends.js";
+import { Connection, send } from "./lab/client.js";
+import { GARDENER, gardener } from "./lab/gardener.js";
+import { untilStatus, useMesh } from "./lab/index.js";
+import { GATEWAY_PORT } from "./lab/lab.js";
+import type { Proxy } from "./lab/proxy.js";
+import { CUT_AND_RACE, NO_LOSS, ONLY_CUT, SHORT_DRAIN, underTraffic, untilDrained } from "./lab/traffic.js";
+
+const lab = useMesh({ controllers: "trust,exposure" });
+const wildcard = await issue("wildcard", { hosts: ["*.example.org"] });
+const UNVERIFIED = { ...TERMINATE, upstreamTLS: { mode: "InsecureSkipVerify" } };
+
+let gateway: Proxy;
+beforeAll(async () => {
+  gateway = await lab.gateway(POD.namespace, "gateway", POD.labels, SHORT_DRAIN);
+  await lab.cluster.apply(profile(), tlsSecret(wildcard), tlsSecret(wildcard, "edge", "c"));
+});
+const dial = (name: string, { address } = gateway) => ({ address, sni: `${name}.example.org` });
+const untilProblem = (ns: string, reason: string) =>
+  lab.cluster.until("Exposure", `${ns}/${ns}`, { status: { problems: [expect.objectContaining({ reason })] } });
+
+/** The Exposure `ns/ns`, of a Service of its own. */
+async function expose(ns: string, spec: object, portName?: string) {
+  await tlsBackend(lab, ns, "api", wildcard, [443], portName);
+  await lab.cluster.apply(exposure(ns, ns, spec));
+  await untilStatus(200, dial(ns));
+}
+
+async function runByGardener(ns: string, terminates = true) {
+  await tlsBackend(lab, ns, "api", wildcard, [443, 6443]);
+  await lab.cluster.apply(tlsSecret(wildcard, "edge", `wild-${ns}`), gardener(ns, terminates));
+  await untilStatus(200, dial(ns));
+}
+
+it.each([
+  ["unadopted", false, "Conflict"],
+  ["unadmitted", true, "Rejected"],
+])("a refused migration changes no traffic (%s)", async (ns, adopt, reason) => {
+  await runByGardener(ns);
+  onTestFinished(lab.operator.proxy.inject(writesTo("gateways"), { answer: 422 }));
+  const finish = await underTraffic(lab, gateway, dial(ns));
+  await lab.cluster.apply(exposure(ns, ns, { ...UNVERIFIED, objectName: GARDENER, adopt }));
+  await lab.cluster.untilReason("Exposure", `${ns}/${ns}`, reason);
+  expect(await finish()).toEqual(NO_LOSS);
+});
+
+it("other pods of the namespace keep the Service's own rule, and follow its changes", async () => {
+  const labels = { istio: "other" };
+  const other = await lab.gateway(POD.namespace, "other", labels, SHORT_DRAIN);
+  const host = "api.shared.svc.cluster.local";
+  const rule = (http = {}) =>
+    istioObject("DestinationRule", "shared", "own", {
+      host: "api",
+      trafficPolicy: { tls: { mode: "SIMPLE", insecureSkipVerify: true }, connectionPool: { http } },
+    });
+  await tlsBackend(lab, "shared", "api", wildcard);
+  await lab.cluster.apply(
+    rule({ maxRetries: 1 }),
+    withMetadata(foreignGateway("side.example.org", { selector: labels, credentialName: "c" }), { name: "side" }),
+    istioObject("VirtualService", "theirs", "side", {
+      hosts: ["side.example.org"],
+      gateways: ["side"],
+      http: [{ route: [{ destination: { host } }] }],
+    }),
+  );
+  await untilStatus(200, dial("side", other));
+  const finish = await underTraffic(lab, other, dial("side", other));
+  await lab.cluster.apply(exposure("shared", "shared"));
+  await untilStatus(200, dial("shared"));
+  await lab.cluster.apply(rule({ h2UpgradePolicy: "UPGRADE" }));
+  await eventually(async () => expect((await send(dial("side", other))).body).toContain("HTTP/2"));
+  await lab.cluster.delete("Exposure", "shared/shared");
+  await lab.operator.settled();
+  expect(await finish()).toEqual(NO_LOSS);
+});
+
+it.each([
+  ["brief-passed", {}],
+  ["brief-ended", UNVERIFIED],
+])("maxDuration ends a watch (%s)", async (ns, mode) => {
+  await expose(ns, { ...mode, connection: { maxDuration: "2s" } });
+  await lab.cluster.untilReason("Exposure", `${ns}/${ns}`);
+  await untilDrained(lab, gateway);
+  const watch = await new Connection(dial(ns)).watch();
+  await eventually(() => expect(watch.isOpen).toBe(false));
+});
+
+it("one Exposure's maxDuration does not end its neighbour's watch, and says so", async () => {
+  await expose("lasting", {});
+  const finish = await underTraffic(lab, gateway, dial("lasting"));
+  await lab.cluster.apply(exposure("lasting", "hasty", { connection: { maxDuration: "1s" } }));
+  await lab.cluster.untilReason("Exposure", "lasting/hasty", "MaxDurationNotApplied");
+  expect(await finish()).toEqual(NO_LOSS);
+});
+
+it.each([
+  ["few-passed", {}],
+  ["few-ended", UNVERIFIED],
+])("maxConnections and keepalive reach the sockets (%s)", async (ns, mode) => {
+  await expose(ns, { ...mode, connection: { maxConnections: 2, keepalive: { time: "2s", interval: "33s" } } });
+  const connections = [1, 2, 3].map(() => new Connection(dial(ns)));
+  onTestFinished(() => connections.forEach((connection) => connection.close()));
+  for (const connection of connections.slice(0, 2)) await connection.watch();
+  void connections[2].send();
+  await eventually(async () => expect(await gateway.stat(`${ns}-.*upstream_cx_overflow`)).toBeGreaterThan(0));
+
+  const [{ addresses }] = (await lab.cluster.get("EndpointSlice", `${ns}/api`)).endpoints;
+  const [program, ...args] = gateway.pod.enter;
+  const timers = () =>
+    execFileSync(program, [...args, "ss", "-Htno", "state", "established", "dst", addresses[0]], {
+      encoding: "utf8",
+    }).match(/keepalive,[^,]+/g);
+  // The kernel counts down `time`, and once it has probed, `interval`.
+  await eventually(() => expect(timers()).toEqual(Array(2).fill(expect.stringMatching(/^keepalive,(3\d|2\d)sec$/))));
+});
+
+function upgradeStatus(name: string) {
+  const headers = { host: dial(name).sni, connection: "upgrade", upgrade: "websocket" };
+  const request = https.get({
+    host: gateway.address,
+    port: GATEWAY_PORT,
+    servername: dial(name).sni,
+    rejectUnauthorized: false,
+    headers,
+    agent: false,
+  });
+  return Promise.race([once(request, "upgrade"), once(request, "response")]).then(
+    ([response]) => (response.socket.destroy(), response.statusCode),
+  );
+}
+
+it.each([
+  ["https", undefined, "HTTP1", "HTTP/1.1", true],
+  ["https", "HTTP2", "HTTP2", "HTTP/2.0", false],
+  ["https", "MatchClient", "MatchClient", "HTTP/2.0", true],
+  ["grpc", undefined, "HTTP2", "HTTP/2.0", false],
+  ["grpc", "HTTP1", "HTTP2", "HTTP/2.0", false],
+  ["grpc", "MatchClient", "MatchClient", "HTTP/2.0", true],
+])(
+  "a port named %s with upstreamProtocol %s reports %s, gets %s, and has WebSockets: %s",
+  async (portName, upstreamProtocol, reported, protocol, hasWebSockets) => {
+    const ns = `${portName}-${upstreamProtocol ?? "default"}`.toLowerCase();
+    await expose(ns, { ...UNVERIFIED, upstreamProtocol }, portName);
+    const status = await lab.cluster.untilReason(
+      "Exposure",
+      `${ns}/${ns}`,
+      upstreamProtocol === "HTTP1" ? "ProtocolNotApplied" : "InStep",
+    );
+    const seen = [status.upstreamProtocol, (await send(dial(ns))).body, (await upgradeStatus(ns)) === 101];
+    expect(seen).toEqual([reported, `api ${protocol} /`, hasWebSockets]);
+  },
+);
+
+it("withdrawn permission stops new connections, and open ones when they have drained", async () => {
+  await lab.cluster.apply(profile({}, {}, "brief"));
+  await expose("withdrawn", { gatewayProfile: "brief" });
+  const watch = await new Connection(dial("withdrawn")).watch();
+  await lab.cluster.apply(profile({}, { hosts: ["other.example.org"] }, "brief"));
+  await untilStatus(0, dial("withdrawn"));
+  await eventually(() => expect(watch.isOpen).toBe(false));
+});
+
+it.each([
+  ["certificate", true, "Gateway", "/spec/servers/0/tls/credentialName", "c"],
+  ["server-name", true, "Gateway", "/spec/servers/0/port/name", "other"],
+  ["backend", false, "VirtualService", "/spec/tls/0/route/0/destination/port/number", 6443],
+  ["duration", false, "DestinationRule", "/spec/trafficPolicy/connectionPool/tcp/maxConnectionDuration", "3600s"],
+])("Istio cuts a watch when objects written by hand change their %s", async (ns, terminates, kind, path, value) => {
+  await runByGardener(ns, terminates);
+  const finish = await underTraffic(lab, gateway, dial(ns));
+  await lab.cluster.patch(kind, `${ns}/${GARDENER}`, [{ op: "add", path, value }]);
+  expect(await finish()).toEqual(ns === "server-name" ? CUT_AND_RACE : ONLY_CUT);
+});
+
+it.each([
+  ["ServiceNotExported", { defaultServiceExportTo: ["."] }, 503],
+  [
+    "NamespaceNotDiscovered",
+    { discoverySelectors: [{ matchExpressions: [{ key: "hidden", operator: "DoesNotExist" }] }] },
+    0,
+  ],
+])("mesh settings under which nothing is served give %s", async (reason, settings, status) => {
+  const ns = reason.toLowerCase();
+  await lab.cluster.apply(namespace(ns, { hidden: "yes" }));
+  await expose(ns, UNVERIFIED);
+  await lab.configure(settings);
+  await untilStatus(status, dial(ns));
+  await untilProblem(ns, reason);
+  await lab.configure({});
+  await untilStatus(200, dial(ns));
+  await lab.cluster.until("Exposure", `${ns}/${ns}`, { status: { problems: [] } });
+});
