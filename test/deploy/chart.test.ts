@@ -34,6 +34,7 @@ it("installs, runs all five from the image's files under its own account, and un
   );
   await cluster.apply(monitoring, cluster.crds.filter((crd) => !isOurs(crd)), namespace("ops", { "pod-security.kubernetes.io/enforce": "restricted" }));
   const values = ["controllers.placement", "serviceMonitor.enabled", "prometheusRule.enabled"].map((name) => `--set=${name}=true`);
+  values.push("--set=gatewayDrain=0s");
   expect(await helm(["install", "meshwright", CHART, "-n", "ops", ...values], cluster.plane.kubeconfig)).toMatchObject({ code: 0 });
   const { spec } = await cluster.get("Deployment", "ops/meshwright");
   const [container] = spec.template.spec.containers;

@@ -140,6 +140,17 @@ it("a route moves only to a subset that has settled, and the former stays until 
 });
 
 it.each([
+  [["a.example.org", "b.example.org"], "forwarded"],
+  [["a.example.org"], "terminated"],
+])("a change of mode with the hosts %j leaves a route for the Gateway's mode", async (hosts, is) => {
+  const before = await converge([base, a({ hosts: ["a.example.org", "b.example.org"] })]);
+  const input = [base, a({ ...TERMINATE, hosts })];
+  const options = (seconds: number) => ({ flags: { "gateway-drain": "45s" }, now: Date.now() + seconds * 1000 });
+  const { mesh } = await converge(input, await converge(input, before, options(0)), options(7));
+  expect(mesh.connect({ pod: POD, sni: "a.example.org" }).is).toBe(is);
+});
+
+it.each([
   ["defaultServiceExportTo: ['.']", ["ServiceNotExported"]],
   ["defaultServiceExportTo: ['.', edge]", []],
   ["discoverySelectors: [{matchLabels: {mesh: 'yes'}}]", ["NamespaceNotDiscovered"]],

@@ -123,7 +123,7 @@ export const meshObjectsIn = async (cluster: TestCluster) =>
   (await Promise.all(MESH_KINDS.map((kind) => cluster.list(kind)))).flat();
 
 /** The operator's successful writes of mesh objects since the last call, as in `POST gateways`. */
-export function takeWrites(proxy: FaultProxy, only = (exchange) => true) {
+export function takeWrites(proxy: FaultProxy, only = (_exchange) => true) {
   const writes = proxy.objectWrites
     .filter(only)
     .filter(({ status, path }) => status! < 300 && !path.includes("/configmaps"));

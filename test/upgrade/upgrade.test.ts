@@ -21,6 +21,8 @@ const REQUIRED_WRITES: Record<string, string[]> = {
     // One policy per host replaces one per EventSource, and the routes' marks name it.
     ...["POST authorizationpolicies", "PATCH virtualservices", "PATCH virtualservices"],
     ...["DELETE authorizationpolicies", "DELETE authorizationpolicies"],
+    // Shared rules replace those of each Exposure, under the same subset names.
+    ...["POST destinationrules", "PATCH virtualservices", "DELETE destinationrules"].flatMap((write) => [write, write]),
     // Each Gateway gets its reservation.
     ...Array(3).fill("POST gateways"),
   ],

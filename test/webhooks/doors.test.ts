@@ -20,7 +20,6 @@ const orders = eventSource("shop", "orders");
 const HOST = "hooks.example.org";
 const STRANGER = "203.0.113.1";
 const listing = (...cidrs: string[]) => webhookIngress({ sources: { partner: { cidrs } } });
-const policiesIn = ({ live }) => live.filter(({ kind }) => kind === "AuthorizationPolicy");
 const routesIn = ({ live }) => live.filter(({ kind }) => kind === "VirtualService");
 const aged = (year: number, { live }) => ({ live: live.map((object) => createdIn(year, object)) });
 const answer = (objects, path: string, from = "192.0.2.1", options = {}) =>

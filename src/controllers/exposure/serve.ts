@@ -3,7 +3,7 @@ import { digest, equal, nameKey, refTo, type Output, type Reader, type Result } 
 import { collisionsOn } from "../gateway/collisions.js";
 import { blocks } from "../gateway/hosts.js";
 import { reservationFor } from "../gateway/reservation.js";
-import { serversOf } from "../gateway/servers.js";
+import { routedHostsOf, serversOf } from "../gateway/servers.js";
 import { besideWebhooks } from "../gateway/sharing.js";
 import { SETTLE_MS, type MeshOptions } from "../istio/flags.js";
 import { DestinationRule, Gateway } from "../istio/traffic.js";
@@ -50,19 +50,22 @@ function needsNoSubset(
 }
 
 function stepFor(
-  { exposure, current, revokes }: Plan,
+  { exposure, hosts, current, revokes }: Plan,
   rule: Output,
   subset: string,
   { drainMs }: MeshOptions,
   read: Reader,
 ): Step {
-  if (!current.route || revokes) return {};
+  const { gateway, route } = current;
+  if (!route || revokes) return {};
   const since = subsetSince(rule, subset, read);
   if (drainMs === 0) return { waits: since === Infinity };
   const mode = exposure.spec.tls.mode === "Terminate" ? "ends" : "passes";
-  const isOurs = current.gateway && read.ownerOf(Gateway, current.gateway);
-  const changesMode = !!isOurs && !!current.gateway && serversOf(current.gateway).every(({ tls }) => tls !== mode);
-  return nextStep({ from: current.route, subset, subsetSince: since, changesMode, settleMs: SETTLE_MS }, read);
+  const hasOtherMode =
+    !!gateway && !!read.ownerOf(Gateway, gateway) && serversOf(gateway).every(({ tls }) => tls !== mode);
+  // Rules for the former mode would go on serving a host that is dropped.
+  const changesMode = hasOtherMode && routedHostsOf(route).every((host) => hosts.includes(host));
+  return nextStep({ from: route, subset, subsetSince: since, changesMode, settleMs: SETTLE_MS }, read);
 }
 
 export function serve(plan: Plan, live: Serving, options: MeshOptions, read: Reader): Result {
@@ -80,9 +83,7 @@ export function serve(plan: Plan, live: Serving, options: MeshOptions, read: Rea
     ...rules,
     ...rulesInUse(exposure, live, options, read, site),
   ];
-  const isInRule = subsetsIn(rule?.object as DestinationRule | undefined).some(
-    (other) => digest(other) === digest(subset),
-  );
+  const isInRule = subsetsIn(rule?.object).some((other) => digest(other) === digest(subset));
   const isBare = needsNoSubset(plan, subset, around);
   const step = !rule || !isInRule ? { waits: true } : isBare ? {} : stepFor(plan, rule, subset.name, options, read);
   if (!rule || step.waits) {

@@ -22,7 +22,7 @@ const catalogue = defineMemo({
 
 interface Request {
   annotation: string;
-  value: string;
+  text: string;
   qualifier?: string;
   source: string;
   /** The WebhookIngresses that it may mean. */
@@ -38,17 +38,17 @@ export function definersOf({ metadata: { annotations } }: EventSource, read: Rea
   const definers = read
     .memo(catalogue)
     .filter(({ name, keys }) => (qualifier ?? name) === name && keys.includes(source));
-  return { annotation, value, qualifier, source, definers: definers.map(({ name }) => name) };
+  return { annotation, text: value, qualifier, source, definers: definers.map(({ name }) => name) };
 }
 
 /** `isServed` says whether this WebhookIngress has a route for the EventSource now. */
 export function optInOf(eventSource: EventSource, ingress: WebhookIngress, isServed: boolean, read: Reader): OptIn {
   const request = definersOf(eventSource, read);
   if (!request) return { reason: "no annotation" };
-  const { annotation, value, qualifier, source, definers } = request;
+  const { annotation, text, qualifier, source, definers } = request;
   const self = ingress.metadata.name;
   const all = read.memo(catalogue);
-  const subject = `The annotation ${annotation} names ${JSON.stringify(value.slice(0, 320))}`;
+  const subject = `The annotation ${annotation} names ${JSON.stringify(text.slice(0, 320))}`;
 
   if (definers.length === 0) {
     // One WebhookIngress speaks for all, so that the mistake is reported once.
