@@ -150,6 +150,54 @@ it.each([
   expect(mesh.connect({ pod: POD, sni: "a.example.org" }).is).toBe(is);
 });
 
+describe("edits with waits", () => {
+  async function inSteps(input, start, each = (_result) => {}) {
+    for (const seconds of [0, 7, 14, 21]) {
+      each(
+        (start = await converge(input, start, { flags: { "gateway-drain": "45s" }, now: Date.now() + seconds * 1000 })),
+      );
+    }
+    return start;
+  }
+
+  it("change the mode and the name together", async () => {
+    const after = await inSteps([base, a({ ...TERMINATE, objectName: "new" })], await converge([base, a()]));
+    expect(ofKind(after, "VirtualService")).toMatchObject([
+      { metadata: { name: "new" }, spec: { gateways: ["blue/new"] } },
+    ]);
+  });
+
+  it("change the mode without lifting a neighbour's maxDuration", async () => {
+    const [connection, seen] = [{ maxDuration: "1h" }, []];
+    const neighbour = exposure("blue", "b", { connection });
+    const before = await converge([base, neighbour, a({ connection })]);
+    await inSteps([base, neighbour, a({ ...TERMINATE, connection })], before, ({ reasons }) => seen.push(...reasons));
+    expect(seen).toEqual([]);
+  });
+
+  it("leave nothing in the pods' former namespace", async () => {
+    const after = await inSteps([base.slice(1), profile({ namespace: "other" }), a()], await converge([base, a()]));
+    expect(after.live.filter(({ metadata }) => metadata.namespace === "edge")).toEqual([]);
+  });
+});
+
+it("the rule that outranks a rival stays when its Exposure goes, while a neighbour depends on it", async () => {
+  const narrow = [base.slice(1), profile({ selector: { ...POD.labels, zone: "a" } })];
+  const rival = createdIn(
+    2021,
+    rule("edge", { workloadSelector: { matchLabels: POD.labels }, trafficPolicy: undefined }),
+  );
+  const first = { live: (await converge([narrow, a()])).live.map((object) => createdIn(2020, object)) };
+  const both = await converge([narrow, a(), rival, exposure("blue", "c")], first);
+  expect(ofKind(both, "DestinationRule")).toHaveLength(2);
+  const { live, problems } = await converge([narrow, rival, exposure("blue", "c")], both);
+  const pod = { ...POD, labels: { ...POD.labels, zone: "a" } };
+  expect([problems, new Mesh([...live, rival]).connect({ pod, sni: "c.example.org" })]).toMatchObject([
+    [{ severity: "Warning" }],
+    { is: "forwarded" },
+  ]);
+});
+
 it.each([
   ["defaultServiceExportTo: ['.']", ["ServiceNotExported"]],
   ["defaultServiceExportTo: ['.', edge]", []],

@@ -10,7 +10,7 @@ import { SENDERS } from "./lab/network.js";
 import type { Proxy } from "./lab/proxy.js";
 import { ingressFor, openWebhook } from "./lab/webhooks.js";
 
-const lab = useMesh({ controllers: "trust,webhooks", flags: { "gateway-drain": GATEWAY_DRAIN?.default } });
+const lab = useMesh({ controllers: "trust,webhooks", flags: { "gateway-drain": GATEWAY_DRAIN.default } });
 const certificate = await issue("wildcard", { hosts: ["*.example.org"] });
 const PAST_THE_DRAIN_MS = 120_000;
 const gatewayOfTheirs = { gateway: { namespace: "theirs", name: "gw" } };

@@ -99,6 +99,32 @@ describe("a duplicate Gateway", async () => {
     expect([await routes("192.0.2.0/25"), await routes("192.0.2.0/24", "198.51.100.0/24")]).toEqual([0, 1]);
   });
 
+  it("on another port of a named Gateway keeps the routes away", async () => {
+    const named = theirs("gw", HOST);
+    const [server] = named.spec["servers"];
+    const second = { ...server, port: { ...server.port, number: 9443, name: "second" } };
+    const rival = withMetadata(foreignGateway(`theirs/${HOST}`, { credentialName: "c", port: 9443 }), {
+      name: "rival",
+    });
+    const gateways = [{ ...named, spec: { ...named.spec, servers: [server, second] } }, createdIn(2021, rival)];
+    const after = await converge([
+      pods,
+      webhookIngress({ gateway: { namespace: "theirs", name: "gw" } }),
+      orders,
+      gateways,
+    ]);
+    expect([after.reasons, routesIn(after)]).toEqual([["ListenerFrozen"], []]);
+  });
+
+  it("that the WebhookIngress moves to does not meet its former one", async () => {
+    const moved = webhookIngress({ gateway: { namespace: "theirs", name: "gw" } });
+    const after = await converge([pods, moved, orders, theirs("gw", HOST)], before);
+    expect([after.reasons, after.live.map(({ kind }) => kind).sort()]).toEqual([
+      [],
+      ["AuthorizationPolicy", "VirtualService"],
+    ]);
+  });
+
   it("is an Error for an Exposure on those pods too", async () => {
     expect((await converge([pods, service("blue", "api"), exposure("blue", "a"), pair])).reasons).toEqual([
       "ListenerFrozen",
@@ -123,6 +149,8 @@ describe("a duplicate Gateway", async () => {
     });
     const after = await converge([pods, listing("192.0.2.0/24"), orders, intruder], before);
     expect([after.reasons, after.changes]).toMatchObject([["HostNotReserved"], [{ ref: { name }, purpose: "prune" }]]);
+    const stuck = await converge([listing("192.0.2.0/24"), orders, intruder], before);
+    expect(stuck.changes).toMatchObject([{ ref: { name }, purpose: "prune" }]);
   });
 });
 

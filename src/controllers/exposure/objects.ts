@@ -9,6 +9,7 @@ import {
   type Output,
   type OutputOptions,
   type Reader,
+  type Ref,
 } from "../../runtime/index.js";
 import type { GatewayProfile } from "../gateway/api.js";
 import { hostLock } from "../gateway/hosts.js";
@@ -111,14 +112,14 @@ export function gatewayFor(plan: Plan, rule: Output, read: Reader): Output {
 }
 
 export interface Routing {
-  rule: Output;
+  rules: readonly (Output | Ref)[];
   subset?: string;
   step: Step;
   /** Gateways under a former name. Istio skips the new one until they have gone. */
   formerGateways: readonly Gateway[];
 }
 
-export function routeFor(plan: Plan, { rule, subset, step, formerGateways }: Routing): Output {
+export function routeFor(plan: Plan, { rules, subset, step, formerGateways }: Routing): Output {
   const { exposure, profile, site, hosts, current } = plan;
   const route = [{ destination: { host: site.host, subset, port: { number: backendOf(exposure).port } } }];
   const { maxDuration } = exposure.spec.connection;
@@ -135,20 +136,19 @@ export function routeFor(plan: Plan, { rule, subset, step, formerGateways }: Rou
     step.keepsFormerMode && current.route && routedHostsOf(current.route).every((host) => hosts.includes(host))
       ? current.route.spec
       : undefined;
-  const rules = isTerminated
+  const routes = isTerminated
     ? { http: [{ match: [{ uri: { prefix: "/" } }], route, timeout: duration }], tls: former?.tls }
     : { tls: [{ match, route }], http: former?.http };
 
-  const metadata = metadataOf(plan, {
-    ...step.annotations,
-    ...(duration && !isTerminated && { [DURATION_ANNOTATION]: duration }),
-  });
+  // While its passthrough rules last, so does what they ask for, or the neighbours' limit would come and go.
+  const asked = isTerminated ? former?.tls && current.route?.metadata.annotations?.[DURATION_ANNOTATION] : duration;
+  const metadata = metadataOf(plan, { ...step.annotations, ...(asked && { [DURATION_ANNOTATION]: asked }) });
   // With its namespace, since Istio reads a bare name that holds a dot as name.namespace.
   const gateways = [metadata, ...formerGateways.map((gateway) => gateway.metadata)].map(nameKey);
-  const needs = [refTo(Gateway, metadata), rule, ...(plan.credentials?.caCopy ? [plan.credentials.caCopy] : [])];
+  const needs = [refTo(Gateway, metadata), ...rules, ...(plan.credentials?.caCopy ? [plan.credentials.caCopy] : [])];
   return output(
     VirtualService,
-    { metadata, spec: { hosts, gateways, exportTo: [site.namespace], ...rules } },
+    { metadata, spec: { hosts, gateways, exportTo: [site.namespace], ...routes } },
     { ...optionsOf(plan), needs },
   );
 }

@@ -2,6 +2,8 @@
 // squared. The Exposures of a Service therefore share sixteen rules, and each one's name decides which it is in.
 import { compareText, defineIndex, defineMemo, digest, generatedName, nameKey, output } from "../../runtime/index.js";
 import { parseNameKey, Secret, timestamp, type Output, type Reader } from "../../runtime/index.js";
+import type { Seniority } from "../gateway/listeners.js";
+import { isExportedTo } from "../gateway/servers.js";
 import type { MeshOptions } from "../istio/flags.js";
 import { DestinationRule, VirtualService } from "../istio/traffic.js";
 import { admit, nameConflicts } from "./admission.js";
@@ -136,10 +138,12 @@ export function rulesAt(site: Site, exposure: Exposure, options: MeshOptions, re
 
 /** The sites whose shared rules hold a subset that these routes use. */
 export const sitesInUse = (routes: readonly VirtualService[], exposure: Exposure, read: Reader): Site[] =>
-  routes
-    .flatMap(subsetsUsedBy)
-    .flatMap((subset) => read.lookup(rulesBySubset, subset))
-    .flatMap(({ name, site }) => (name === ruleName(site, shardOf(exposure)) ? site : []));
+  routes.flatMap((route) =>
+    subsetsUsedBy(route)
+      .flatMap((subset) => read.lookup(rulesBySubset, subset))
+      .filter(({ name, site }) => name === ruleName(site, shardOf(exposure)) && isExportedTo(route, site.namespace))
+      .map(({ site }) => site),
+  );
 
 /** Since when a live rule has had the subset, at the latest. Infinity if it has not. */
 export function subsetSince(rule: Output, subset: string, read: Reader): number {
@@ -152,11 +156,13 @@ const agesBySite = defineIndex({
   name: "ages of our rules",
   over: DestinationRule,
   entries(rule, read) {
-    const { namespace, creationTimestamp } = rule.metadata;
+    const { namespace, name, creationTimestamp } = rule.metadata;
     const key = digest({ namespace, selector: podsOf(rule), host: rule.spec?.host });
-    return creationTimestamp && read.ownerOf(DestinationRule, rule) ? [[key, creationTimestamp] as const] : [];
+    return creationTimestamp && read.ownerOf(DestinationRule, rule)
+      ? [[key, { namespace, name, creationTimestamp }] as const]
+      : [];
   },
 });
 
-export const oldestRuleAt = (site: Site, read: Reader): string | undefined =>
-  read.lookup(agesBySite, digest(site)).toSorted()[0];
+export const oldestRuleAt = (site: Site, read: Reader): Seniority | undefined =>
+  read.lookup(agesBySite, digest(site)).toSorted((a, b) => compareText(a.creationTimestamp, b.creationTimestamp))[0];

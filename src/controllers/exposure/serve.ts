@@ -61,8 +61,9 @@ function stepFor(
   const since = subsetSince(rule, subset, read);
   if (drainMs === 0) return { waits: since === Infinity };
   const mode = exposure.spec.tls.mode === "Terminate" ? "ends" : "passes";
-  const hasOtherMode =
-    !!gateway && !!read.ownerOf(Gateway, gateway) && serversOf(gateway).every(({ tls }) => tls !== mode);
+  const isEditedInPlace =
+    gateway?.metadata.name === routeName(exposure).name && read.ownerOf(Gateway, gateway) !== undefined;
+  const hasOtherMode = isEditedInPlace && serversOf(gateway).every(({ tls }) => tls !== mode);
   // Rules for the former mode would go on serving a host that is dropped.
   const changesMode = hasOtherMode && routedHostsOf(route).every((host) => hosts.includes(host));
   return nextStep({ from: route, subset, subsetSince: since, changesMode, settleMs: SETTLE_MS }, read);
@@ -71,7 +72,9 @@ function stepFor(
 export function serve(plan: Plan, live: Serving, options: MeshOptions, read: Reader): Result {
   const { exposure, profile, site, hosts, credentials, revokes } = plan;
   const around = surroundingsOf(site, options, read);
-  const rivals = rivalProblems(around, around.rivals.length > 0 ? oldestRuleAt(site, read) : undefined);
+  // Among rivals, the age of our oldest rule decides, so every route holds on to that one.
+  const oldest = around.rivals.length > 0 ? oldestRuleAt(site, read) : undefined;
+  const rivals = rivalProblems(around, oldest?.creationTimestamp);
   const staying = mayStay(exposure, live, read) ? refsTo(live) : [];
   if (rivals.some(blocks) && live.routes.length === 0) return { reason: "its rule would be hidden", problems: rivals };
 
@@ -98,22 +101,17 @@ export function serve(plan: Plan, live: Serving, options: MeshOptions, read: Rea
 
   const name = routeName(exposure);
   const formerGateways = revokes ? [] : live.gateways.filter(({ metadata }) => nameKey(metadata) !== nameKey(name));
-  const route = routeFor(plan, { rule, subset: isBare ? undefined : subset.name, step, formerGateways });
+  const route = routeFor(plan, {
+    rules: [rule, ...(oldest && oldest.name !== rule.object.metadata.name ? [refTo(DestinationRule, oldest)] : [])],
+    subset: isBare ? undefined : subset.name,
+    step,
+    formerGateways,
+  });
   const reservation = reservationFor(refTo(Gateway, name), { ...profile.spec, hosts }, read);
   const front = step.holdsGateway ? [] : [gatewayFor(plan, rule, read), ...reservation.objects];
   // After a change of objectName, the old pair serves until the new one is there.
   const isRenaming = !live.routes.some(({ metadata }) => metadata.name === name.name);
-  const keep = [
-    ...(isRenaming ? staying : []),
-    ...(step.holdsGateway ? refsTo({ ...live, routes: [] }) : []),
-    // Among rivals, the age of our oldest rule decides.
-    ...(rivals.length > 0
-      ? read
-          .outputs(DestinationRule)
-          .filter(({ spec }) => spec?.host === site.host)
-          .map((old) => refTo(old))
-      : []),
-  ];
+  const keep = [...(isRenaming ? staying : []), ...(step.holdsGateway ? refsTo({ ...live, routes: [] }) : [])];
 
   const unreachable = backendWarnings(plan, options, read);
   // While the backend is out of reach, the Ingress may be all that works.

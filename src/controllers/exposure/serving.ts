@@ -2,7 +2,7 @@ import { nameKey, refTo, Secret, type ObjectName, type Output, type Reader, type
 import { backendsOf } from "../gateway/backend.js";
 import { checkCertificate } from "../gateway/certificate.js";
 import { allowsHost, namespaceRefusal, originOf, profileIfKnown } from "../gateway/profile.js";
-import { isReservation } from "../gateway/reservation.js";
+import { isReservation, isUnbound } from "../gateway/reservation.js";
 import { gatewaysOf, hostsOf, routedHostsOf, serversOf } from "../gateway/servers.js";
 import { Gateway, VirtualService } from "../istio/traffic.js";
 import { backendRefusal, routeName } from "./admission.js";
@@ -19,7 +19,7 @@ export interface Serving {
 
 export const liveFor = (read: Reader): Serving => ({
   gateways: read.outputs(Gateway).filter((gateway) => !isReservation(gateway, read)),
-  reservations: read.outputs(Gateway).filter((gateway) => isReservation(gateway, read)),
+  reservations: read.outputs(Gateway).filter((gateway) => isReservation(gateway, read) && isUnbound(gateway, read)),
   routes: read.outputs(VirtualService),
 });
 

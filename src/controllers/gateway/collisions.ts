@@ -7,6 +7,7 @@ import { hostsOf, mayOverlap, selectsWithin } from "./servers.js";
 
 export interface Collision {
   host: string;
+  gateways: string[];
   /** It cannot have begun before this time, in milliseconds since the epoch. */
   notBefore: number;
   problem: Problem;
@@ -70,7 +71,12 @@ const collisionsOnSocket = defineMemo({
         message,
         remedy: "Remove the host from one of the two.",
       };
-      return { host, notBefore: Date.parse(newer.metadata.creationTimestamp ?? "") || 0, problem };
+      return {
+        host,
+        gateways: [older.gateway, newer.gateway],
+        notBefore: Date.parse(newer.metadata.creationTimestamp ?? "") || 0,
+        problem,
+      };
     });
   },
 });

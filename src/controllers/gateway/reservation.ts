@@ -24,6 +24,13 @@ const intruders = defineIndex({
     gatewaysOf(route).flatMap((key) => (key.includes(`/${PREFIX}`) ? [[key, nameKey(route.metadata)] as const] : [])),
 });
 
+/** For one that is not derived afresh: whether it may be kept. */
+export const isUnbound = ({ metadata }: Gateway, read: Reader): boolean =>
+  read.lookup(intruders, nameKey(metadata)).length === 0;
+
+/** The Gateway whose hosts a reservation holds. */
+export const reservedGatewayOf = ({ metadata }: Gateway): string | undefined => metadata.annotations?.[ANNOTATION];
+
 interface Reserved {
   /** Of the pods, so that no tenant can edit it. */
   namespace: string;

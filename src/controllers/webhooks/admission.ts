@@ -1,4 +1,4 @@
-import { defineMemo, describeRef, generatedName, nameKey, refTo } from "../../runtime/index.js";
+import { defineMemo, describeRef, generatedName, nameKey, parseNameKey, refTo } from "../../runtime/index.js";
 import type { Labels, ObjectName, Problem, Reader } from "../../runtime/index.js";
 import { passthroughContender } from "../exposure/contenders.js";
 import type { GatewayProfile } from "../gateway/api.js";
@@ -114,13 +114,18 @@ export function admit(ingress: WebhookIngress, profile: GatewayProfile, read: Re
 
   const isMine = ({ owner, metadata }: Holder): boolean =>
     nameKey(metadata) === nameKey(gateway) || (owner?.controller === WEBHOOKS && owner.name === name);
+  const isFormer = (key: string): boolean => {
+    const other = key === nameKey(gateway) ? undefined : read.get(Gateway, parseNameKey(key));
+    return other !== undefined && isMine({ metadata: other.metadata, selector, owner: read.ownerOf(Gateway, other) });
+  };
   const { is: tenure, problem: conflict } = tenureOf(listener, isMine, read);
   const { serverPorts, problem: mismatch } = named ? judgeNamedGateway(named, placement, read) : {};
   const problems = [
     mismatch,
     conflict ?? wildcardProblem(name, placement, read),
     sharingProblem(selector, read) ?? besideExposures(selector, read),
-    ...collisionsOn(listener, read).map(({ problem }) => problem),
+    // One with a former Gateway of its own ends when the routes have moved, which a refusal would prevent.
+    ...collisionsOn(listener, read).flatMap(({ gateways, problem }) => (gateways.some(isFormer) ? [] : problem)),
   ];
   const admission = {
     listener,

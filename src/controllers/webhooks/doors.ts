@@ -26,7 +26,9 @@ import { livePoliciesAt, policiesOf } from "./policy.js";
 
 export interface Door {
   at: Placement;
-  /** Envoy takes no new policy, and the one that it has may admit more than the lists do now. */
+  /** Envoy takes no new policy. */
+  isFrozen: boolean;
+  /** And the one that it has may admit more than the lists do now. */
   isUnsafe: boolean;
   /** When the last connection that is older than the standing rule has gone. Infinity while that is not written. */
   drainedAt: number;
@@ -138,7 +140,12 @@ export function doorsOf(given: Situation, read: Reader): Doors {
     const { objects, closedSince = Infinity, narrowedAt } = policiesOf(plan, live, read.now());
     const collisions = collisionsAt(at, read);
     const isUnsafe = collisions.some(({ notBefore }) => narrowedAt + SETTLE_MS >= notBefore);
-    result.doors.push({ at, isUnsafe, drainedAt: drainMs > 0 ? closedSince + drainMs + SETTLE_MS : 0 });
+    result.doors.push({
+      at,
+      isFrozen: collisions.length > 0,
+      isUnsafe,
+      drainedAt: drainMs > 0 ? closedSince + drainMs + SETTLE_MS : 0,
+    });
     result.objects.push(...objects);
     result.problems.push(...collisions.map(({ problem }) => problem));
   }

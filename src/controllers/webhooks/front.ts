@@ -3,12 +3,12 @@ import { certificateCopy, type ServerCertificate } from "../gateway/certificate.
 import { blocks, hostLock, WEBHOOKS } from "../gateway/hosts.js";
 import { profileNamed } from "../gateway/profile.js";
 import { olderClaim } from "../gateway/queue.js";
-import { reservationFor } from "../gateway/reservation.js";
+import { isUnbound, reservationFor, reservedGatewayOf } from "../gateway/reservation.js";
 import { Gateway } from "../istio/traffic.js";
 import { admit, type Admission } from "./admission.js";
 import type { WebhookIngress } from "./api.js";
 import { identityOf } from "./contenders.js";
-import type { Placement } from "./placement.js";
+import { livePlacements, type Placement } from "./placement.js";
 
 /** Where new routes go. */
 export interface Entrance extends Pick<Admission, "serverPorts"> {
@@ -45,7 +45,8 @@ function ownGateway(
 }
 
 export function frontOf(ingress: WebhookIngress, read: Reader): Front {
-  const live = read.outputs(Gateway).map((gateway) => refTo(gateway));
+  const gateways = read.outputs(Gateway).filter((gateway) => isUnbound(gateway, read));
+  const live = gateways.map((gateway) => refTo(gateway));
   const { value: profile, problem } = profileNamed(ingress.spec.gatewayProfile, read);
   if (!profile) return { objects: [], keep: live, problems: [problem] };
   const { value: admission, problem: unreadable } = read.attempt(() => admit(ingress, profile, read));
@@ -59,11 +60,16 @@ export function frontOf(ingress: WebhookIngress, read: Reader): Front {
   const isOpen = !problems.some(blocks) && (isLive || !certificateProblem);
   const own =
     certificate && !certificateProblem && (isOpen || isLive) ? ownGateway(admission, certificate, read) : undefined;
+  // A former Gateway stays while routes use it, and so must its reservation.
+  const inUse = livePlacements(ingress.metadata.name, placement.gateway.namespace, read).map((at) =>
+    nameKey(at.gateway),
+  );
+  const reservations = gateways.filter((gateway) => inUse.includes(reservedGatewayOf(gateway) ?? ""));
   return {
     front: isOpen ? { placement, port: listener.port, serverPorts: admission.serverPorts } : undefined,
     certificate,
     objects: own?.objects ?? [],
-    keep: isOpen && !certificateProblem ? [] : live,
+    keep: isOpen && !certificateProblem ? reservations.map((gateway) => refTo(gateway)) : live,
     problems: [...problems, ...(certificateProblem ? [certificateProblem] : (own?.problems ?? []))],
   };
 }

@@ -74,7 +74,9 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
   refusals.push(...routed.refusals, ...duplicates);
   if (endpoints.length === 0) return without("every endpoint is refused");
 
-  const { drainedAt = Infinity } = offer.doors.find(({ at }) => isSameDoor(at, placement)) ?? {};
+  const { drainedAt = Infinity, isFrozen, isUnsafe } = offer.doors.find(({ at }) => isSameDoor(at, placement)) ?? {};
+  if (isUnsafe || (isFrozen && !isServedHere))
+    return { ...without("Envoy does not have the current policy"), ...holding() };
   if (!isServedHere && !read.passed(drainedAt)) {
     const until = Number.isFinite(drainedAt) ? ` until ${timestamp(drainedAt)}` : "";
     const pending = `New routes wait${until} for connections that are older than their policy to drain`;
