@@ -28,6 +28,9 @@ const REQUIRED_WRITES: Record<string, string[]> = {
   ],
 };
 
+/** Their successors are judged by what they do: below, and in test/mesh/upgrade.mesh.ts. */
+const REPLACED_KINDS = ["AuthorizationPolicy", "DestinationRule"];
+
 const webhookRequests = (objects, from: string) =>
   objects.flatMap(({ metadata, spec }) => {
     const at = JSON.parse(metadata.annotations?.["meshwright.dev/placement"] ?? "null");
@@ -90,12 +93,17 @@ describe.each(readdirSync(import.meta.dirname).filter((name) => name.startsWith(
         ]),
       );
     expect(essence(await storedIn(hub))).toMatchObject(
-      essence(recorded("hub").filter(({ kind }) => kind !== "AuthorizationPolicy")),
+      essence(recorded("hub").filter(({ kind }) => !REPLACED_KINDS.includes(kind))),
     );
     if (member) expect(essence(await storedIn(member))).toMatchObject(essence(recorded("member")));
     if (name !== "all-five") return;
 
     expect([...answers]).toEqual([expect.stringMatching(/forwarded.*denied/)]);
+    const subsetsIn = (objects) =>
+      objects
+        .flatMap(({ kind, spec }) => (kind === "DestinationRule" ? spec.subsets : []))
+        .toSorted((a, b) => a.name.localeCompare(b.name));
+    expect(subsetsIn(await storedIn(hub))).toEqual(subsetsIn(recorded("hub")));
     const copy = await hub.until("ConfigMap", `${await hub.namespace("new")}/istio-ca-root-cert`);
     expect(copy.data["root-cert.pem"].match(/BEGIN CERTIFICATE/g)).toHaveLength(2);
     expect(JSON.stringify(await hub.list("AuthorizationPolicy"))).toContain("198.51.100.0/24");
