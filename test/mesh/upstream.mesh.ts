@@ -116,10 +116,16 @@ it.each([
   ["few-ended", UNVERIFIED],
 ])("maxConnections and keepalive reach the sockets (%s)", async (ns, mode) => {
   await expose(ns, { ...mode, connection: { maxConnections: 2, keepalive: { time: "2s", interval: "33s" } } });
-  const connections = [1, 2, 3].map(() => new Connection(dial(ns)));
-  onTestFinished(() => connections.forEach((connection) => connection.close()));
-  for (const connection of connections.slice(0, 2)) await connection.watch();
-  void connections[2].send();
+  await eventually(async () => expect(await gateway.stat(`${ns}-.*upstream_cx_active`)).toBe(0));
+  const connect = () => {
+    const connection = new Connection(dial(ns));
+    onTestFinished(() => connection.close());
+    return connection;
+  };
+  await connect().watch();
+  await connect().watch();
+  expect(await gateway.stat(`${ns}-.*upstream_cx_overflow`)).toBe(0);
+  void connect().send();
   await eventually(async () => expect(await gateway.stat(`${ns}-.*upstream_cx_overflow`)).toBeGreaterThan(0));
 
   const [{ addresses }] = (await lab.cluster.get("EndpointSlice", `${ns}/api`)).endpoints;
