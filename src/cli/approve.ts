@@ -6,7 +6,7 @@ import { nameKey, type ObjectName } from "../kube/objects.js";
 import type { Kind } from "../runtime/api/kind.js";
 import { APPROVE } from "../runtime/api/mark.js";
 import { describeRef, refTo } from "../runtime/api/problem.js";
-import { holdProblem } from "../runtime/problems.js";
+import { holdProblem } from "../runtime/hold-problem.js";
 import { ensure } from "../runtime/values.js";
 import type { View } from "../runtime/view.js";
 import { previewCluster, type ClusterPreview } from "./cluster-preview.js";

@@ -9,7 +9,8 @@ import { describeRef, problemText, refTo, type Problem, type Ref } from "../api/
 import { conditionsIn } from "../api/status.js";
 import { patchInPlace } from "../clusters/index.js";
 import type { Gate } from "../plan/index.js";
-import { holdProblem, problemKey, problemsOf } from "../problems.js";
+import { holdProblem } from "../hold-problem.js";
+import { problemKey, problemsOf } from "../problems.js";
 import { hasStandardStatus, statusOf, withTransitionTimes } from "../report.js";
 import { bump, equal } from "../values.js";
 import type { ParentView, View } from "../view.js";
