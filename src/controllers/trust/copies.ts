@@ -164,7 +164,8 @@ function rootsIn(work: Work, namespace: string): Result {
     if (held.length === 0 || (!hasStore && missing.length === 0)) counts.withoutBundle = 1;
     else for (const { fingerprint } of missing) counts[lacking(fingerprint)] = 1;
     counts.outOfStep = 1;
-    options.approveTakeover = missing.length > 0 || held.length > bundle.roots.length;
+    const losesRoot = held.some((fingerprint) => !bundle.roots.some((root) => root.fingerprint === fingerprint));
+    options.approveTakeover = losesRoot || (missing.length > 0 && !!live && !!read.ownerOf(kind, live));
     options.yieldsWith = istiodBehind(work, held, missing);
   }
   return { objects: [copyAt(work, slot, text, options)], counts };

@@ -23,6 +23,8 @@ function lossByUpdate(facts: Facts, { object, mark }: Ours, claim: Claim, isRiva
 
 export function takingOf(facts: Facts, { purpose, claim }: Action): Taking | undefined {
   const { seen, kind } = facts;
+  if (purpose === "adopt" && claim?.output.approveTakeover)
+    return { ...wholeOf(facts), parent: idOf(claim.owner), isTakeover: true };
   if (seen.is !== "ours" || isStateItem(seen.mark.item) || kind.incidental) return undefined;
   const { object, mark } = seen;
   const isRival =
