@@ -119,11 +119,7 @@ export function policiesOf(plan: Plan, live: LivePolicies, now: number): Policie
     const metadata = { namespace, name: name + suffix, annotations: { ...sourcesRecord(held), ...stamps } };
     const rules = [...held.map((guard) => ruleFor(guard, at)), ...more];
     const spec = { ...policyTarget(at), action: "DENY" as const, rules };
-    return output(
-      AuthorizationPolicy,
-      { metadata, spec },
-      { ...options, urgent, guards: !!at.parent, exclusive: [policyOn(at.selector)] },
-    );
+    return output(AuthorizationPolicy, { metadata, spec }, { ...options, urgent, exclusive: [policyOn(at.selector)] });
   };
 
   let room = MAX_LIST_BYTES;
