@@ -43,6 +43,15 @@ spec:
       webhook: { port: "12000", endpoint: /push, method: POST, url: "https://webhooks.example.org/shop/orders" }
       webhookSecret: { name: github, key: secret }
 ---
+# The endpoint is published once this has a value. Use a random one of your own, and keep it out of Git.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: github
+  namespace: shop
+stringData:
+  secret: replace-me
+---
 # Argo Events makes this Service in a real cluster.
 apiVersion: v1
 kind: Service

@@ -13,7 +13,7 @@ import { eventually } from "../support/operator.js";
 const cluster = useCluster({ controllerManager: true, moreControllers: ["clusterrole-aggregation-controller"] });
 const VALUES = `
 gatewayDrain: 0s
-secrets: { restricted: true, readNamespaces: [istio-system], writeNamespaces: [istio-ingress] }
+secrets: { restricted: true, readNamespaces: [istio-system, shop], writeNamespaces: [istio-ingress] }
 tenants: { enabled: true }
 previewRole: { enabled: true, subjects: [{ kind: ServiceAccount, namespace: ops, name: ci }] }
 networkPolicy: { enabled: true }
@@ -58,7 +58,7 @@ it("each can do its work, and no more", async () => {
   ])
     await cluster.untilReason(kind, key);
   expect(new Set(proxy.exchanges.flatMap(({ path }) => /(namespaces\/[^/]+\/)?secrets/.exec(path)?.[0] ?? []))).toEqual(
-    new Set(["namespaces/istio-system/secrets", "namespaces/istio-ingress/secrets"]),
+    new Set(["namespaces/istio-system/secrets", "namespaces/istio-ingress/secrets", "namespaces/shop/secrets"]),
   );
   const { rules } = await cluster.get("ClusterRole", "ops:meshwright");
   expect(rules.flatMap(({ resources }) => resources)).not.toContain("secrets");

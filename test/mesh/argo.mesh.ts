@@ -1,11 +1,13 @@
 import { createHmac } from "node:crypto";
 import { once } from "node:events";
 import http from "node:http";
+import https from "node:https";
 import { beforeAll, expect, it } from "vitest";
 import { WEBHOOK_TYPES } from "../../src/controllers/webhooks/event-source.js";
 import { issue } from "../support/certificates.js";
 import { eventSource, foreignGateway, hook, istioObject, POD } from "../support/gateways.js";
 import { tlsSecret, webhookIngress, withMetadata } from "../support/gateways.js";
+import { secret } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 import { SECRET, startBus, startEventSource } from "./lab/argo.js";
 import { keepSending, send } from "./lab/client.js";
@@ -30,7 +32,7 @@ beforeAll(async () => {
   );
   await once(provider.listen(9000, BRIDGE).unref(), "listening");
   [gateway, events] = [await lab.gateway(POD.namespace, "gateway", POD.labels), await startBus(lab)];
-  await lab.cluster.apply(profile(), tlsSecret(certificate), webhookIngress());
+  await lab.cluster.apply(profile(), tlsSecret(certificate), webhookIngress(), secret("shop", "s", { k: SECRET }));
 });
 const dial = (from?: string, sni = "hooks.example.org") => ({ address: gateway.address, sni, from });
 
@@ -131,6 +133,41 @@ it.each(WEBHOOK_TYPES)(
     await eventually(() => expect(published().sort()).toEqual(sign ? ["signed", "token"] : ["token"]));
   },
 );
+
+it("a short token stops at the gateway, in every spelling that Argo accepts", async () => {
+  const short = { ...hook(), method: "POST", authSecret: { name: "s", key: "short" } };
+  const empty = { ...hook("/empty"), method: "POST", authSecret: { name: "s", key: "empty" } };
+  const long = { ...hook("/long"), method: "POST" };
+  const source = eventSource("shop", "short", { webhook: { short, empty, long } });
+  await lab.cluster.apply(source);
+  const pod = await startEventSource(lab, source, 3, { short: "abc", empty: "" });
+  await untilStatus(401, dial(), { path: "/shop/short/push", body: "{}" });
+
+  // A header is sent byte by byte.
+  const headers = (value: string) => ({ ...JSON_TYPE, authorization: Buffer.from(value).toString("latin1") });
+  const direct = async (path: string, value: string) =>
+    (await fetch(`http://${pod.address}:12000${path}`, { method: "POST", body: "{}", headers: headers(value) })).status;
+  const through = async (path: string, value: string) =>
+    (await send(dial(), { path: `/shop/short${path}`, body: "{}", headers: headers(value) })).status;
+  for (const form of ["Bearer %", "bearer %", "BEARER\t %", "Bearer\u00a0%", "\u2003bEaReR\u0085%\u3000"]) {
+    expect(await direct("/push", form.replace("%", "abc")), form).toBe(200);
+    // Gateway API has no direct response.
+    expect([400, 404, 500], form).toContain(await through("/push", form.replace("%", "abc")));
+    expect(await through("/long", form.replace("%", SECRET)), form).toBe(200);
+  }
+
+  // Argo would read only the first of two headers, so the gateway must pass on the joined value that it has tested.
+  const twice = https.request({
+    ...{ host: gateway.address, servername: "hooks.example.org", rejectUnauthorized: false },
+    ...{ method: "POST", path: "/shop/short/push", localAddress: SENDERS.listed },
+    headers: { ...JSON_TYPE, host: "hooks.example.org", authorization: ["Bearer abc", SECRET] },
+  });
+  const [answer] = await once(twice.end("{}"), "response");
+  expect(answer.resume().statusCode).toBe(401);
+
+  // This is why an endpoint with a token is published although its Secret cannot be read.
+  for (const value of ["", "Bearer", "Bearer \u00a0"]) expect(await direct("/empty", value), value).toBe(401);
+});
 
 onIstioKinds("argoslower's migration loses no event, and lets no stranger in", async () => {
   const host = "old.example.org";

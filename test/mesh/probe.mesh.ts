@@ -3,7 +3,7 @@ import { beforeAll, expect, it } from "vitest";
 import { issue } from "../support/certificates.js";
 import { cli } from "../support/command.js";
 import { eventSource, exposure, hook, POD, TERMINATE, tlsSecret, webhookIngress } from "../support/gateways.js";
-import { configMap } from "../support/manifests.js";
+import { configMap, secret } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 import { SECRET, startBus, startEventSource } from "./lab/argo.js";
 import { onIstioKinds, profile } from "./lab/backend.js";
@@ -119,7 +119,12 @@ it("reaches real Argo Events and triggers no event, and does not take a refusal 
     github: { signed: github },
     service: { ports },
   });
-  await lab.cluster.apply(profile({ selector: labels }, {}, "hooks"), ingress([SENDERS.listed]), source);
+  await lab.cluster.apply(
+    profile({ selector: labels }, {}, "hooks"),
+    ingress([SENDERS.listed]),
+    source,
+    secret("shop", "s", { k: SECRET }),
+  );
   await startEventSource(lab, source, 2);
   await untilVerdict(
     ["webhookingress/hooks", ...through(pods)],

@@ -132,7 +132,11 @@ describe("refusals", () => {
     ["stripe", { apiKey: named, webhookSecret: named }, false],
     ["gerrit", { webhook: { ...bare, authSecret: {} } }, false],
   ])("%s with %j is authenticated: %s", async (type, fields, isChecked) => {
-    const result = await converge([base, withEvents({ [type]: { e: { webhook: bare, ...fields } } })]);
+    const result = await converge([
+      base,
+      secret("shop", "s", { k: "value" }),
+      withEvents({ [type]: { e: { webhook: bare, ...fields } } }),
+    ]);
     expect([result.reasons, call(result).is]).toEqual(isChecked ? [[], "forwarded"] : [["Unauthenticated"], "denied"]);
   });
 

@@ -1,7 +1,15 @@
-import { compareText, ensure, type Problem } from "../../runtime/index.js";
+import { compareText, ensure, fields, type Problem } from "../../runtime/index.js";
 import { asFields, asText, fieldsIn, textsIn, type Fields } from "../gateway/unchecked.js";
 import { WEBHOOK_TYPES, type EventSource, type WebhookType } from "./event-source.js";
 import { contestsAmong, servesTls, type Contest } from "./ports.js";
+
+/** One way in which Argo tells who sent a request. */
+export interface Check {
+  /** Undefined where the signature is made with a public key. */
+  secret?: { name: string; key: string };
+  /** A Bearer token, and not a signature. */
+  isToken: boolean;
+}
 
 /** One event of an EventSource that listens for requests. */
 export interface Endpoint {
@@ -11,6 +19,7 @@ export interface Endpoint {
   path: string;
   /** What Argo registers with the sender, less the path. */
   url: string;
+  checks: Check[];
 }
 
 /** Endpoints that passed a test, and one problem for each that did not. */
@@ -19,13 +28,18 @@ export interface Screened<T extends Endpoint = Endpoint> {
   refusals: Problem[];
 }
 
-interface Entry extends Endpoint {
+interface Entry extends Omit<Endpoint, "checks"> {
   type: WebhookType;
   event: Fields;
   context: Fields;
 }
 
-export const refusal = ({ field }: Endpoint, reason: string, fault: string, remedy: string): Problem => ({
+export const refusal = (
+  { field }: Pick<Endpoint, "field">,
+  reason: string,
+  fault: string,
+  remedy: string,
+): Problem => ({
   severity: "Error",
   reason,
   message: `${field} is not published: ${fault}`,
@@ -46,7 +60,7 @@ function entriesOf({ spec }: EventSource): Entry[] {
   );
 }
 
-const namesSecret = (selector: unknown): boolean => asText(asFields(selector).name) !== "";
+const namesSecret = (selector: unknown): boolean => fields.objectName.safeParse(asFields(selector).name).success;
 
 /** For these types Argo loads the secret only when it registers the hook itself. Otherwise it checks nothing. */
 const registersHook = ({ event, url }: Entry): boolean => namesSecret(event.accessToken) && url !== "";
@@ -55,21 +69,43 @@ const namesRepository = ({ repositories, projects, projectKey, repositorySlug }:
   fieldsIn(repositories).length + textsIn(projects).length > 0 ||
   (asText(projectKey) !== "" && asText(repositorySlug) !== "");
 
+interface Signature {
+  needs: string;
+  /** The event's field that names the Secret. */
+  secret?: string;
+  /** What it takes besides that Secret. */
+  isChecked?(entry: Entry): boolean;
+}
+
 /** The checks of a sender that Argo makes besides the Bearer token, which every type has. */
-const SIGNATURES: Partial<Record<WebhookType, { needs: string; isChecked(entry: Entry): boolean }>> = {
-  github: { needs: "webhookSecret", isChecked: ({ event }) => namesSecret(event.webhookSecret) },
-  slack: { needs: "signingSecret", isChecked: ({ event }) => namesSecret(event.signingSecret) },
+const SIGNATURES: Partial<Record<WebhookType, Signature>> = {
+  github: { needs: "webhookSecret", secret: "webhookSecret" },
+  slack: { needs: "signingSecret", secret: "signingSecret" },
   sns: { needs: "validateSignature: true", isChecked: ({ event }) => event.validateSignature === true },
   gitlab: {
     needs: "secretToken together with accessToken and webhook.url",
-    isChecked: (entry) => namesSecret(entry.event.secretToken) && registersHook(entry),
+    secret: "secretToken",
+    isChecked: registersHook,
   },
   bitbucketserver: {
     needs: "webhookSecret together with accessToken, webhook.url, and repositories or projects",
-    isChecked: (entry) =>
-      namesSecret(entry.event.webhookSecret) && registersHook(entry) && namesRepository(entry.event),
+    secret: "webhookSecret",
+    isChecked: (entry) => registersHook(entry) && namesRepository(entry.event),
   },
 };
+
+function checkBy(selector: unknown, isToken: boolean): Check[] {
+  const { name, key } = asFields(selector);
+  return namesSecret(selector) ? [{ secret: { name: asText(name), key: asText(key) }, isToken }] : [];
+}
+
+function checksOf(entry: Entry): Check[] {
+  const token = checkBy(entry.context.authSecret, true);
+  const signature = SIGNATURES[entry.type];
+  if (!signature || signature.isChecked?.(entry) === false) return token;
+  if (!signature.secret) return [...token, { isToken: false }];
+  return [...token, ...checkBy(entry.event[signature.secret], false)];
+}
 
 /** Only what neither Istio, Envoy nor Argo's router rewrites or reads as a pattern. */
 function pathFault(path: string): string | undefined {
@@ -102,10 +138,8 @@ function faultOf(entry: Entry, twin: Entry | undefined, contest: Contest | undef
     const remedy = "Remove serverCertSecret and serverKeySecret: the gateway terminates TLS.";
     return refusal(entry, "ServesTLS", "it serves TLS itself", remedy);
   }
+  if (checksOf(entry).length > 0) return contest && refusal(entry, "PortContested", ...contest);
   const signature = SIGNATURES[type];
-  if (namesSecret(context.authSecret) || signature?.isChecked(entry)) {
-    return contest && refusal(entry, "PortContested", ...contest);
-  }
   const remedy = `Set ${entry.field}.authSecret${signature ? `, or on the event ${signature.needs}` : ""}.`;
   return refusal(entry, "Unauthenticated", "Argo would not check who sent a request", remedy);
 }
@@ -133,7 +167,7 @@ export function soundEndpoints(eventSource: EventSource): Screened {
     const { field, port, path, url } = entry;
     const problem = faultOf(entry, twins.get(entry), contestFor(entry));
     if (problem) screened.refusals.push(problem);
-    else screened.passed.push({ field, port, path, url });
+    else screened.passed.push({ field, port, path, url, checks: checksOf(entry) });
   }
   return screened;
 }

@@ -8,9 +8,10 @@ import { profileIfKnown, refusalBy } from "../gateway/profile.js";
 import { backendFor, routesFor } from "./backends.js";
 import type { Door } from "./doors.js";
 import type { Endpoint } from "./endpoints.js";
-import { prefixOf } from "./event-source.js";
+import { prefixOf, type EventSource } from "./event-source.js";
 import { ruleName, type PathRule, type Subject } from "./objects.js";
 import { entranceKey, isBelievable, isSameDoor, recordOf, type Placement } from "./placement.js";
+import { targetOf } from "./service.js";
 
 /** What an EventSource has live in one place. */
 export interface LiveRoute {
@@ -49,13 +50,21 @@ export function examine(
   return [...byPlace.values()];
 }
 
-/** Those that lead to one of these endpoints, and whether there are others. */
+/**
+ * Those that lead to one of these endpoints, and whether there are others. A rule whose Service port has come to target
+ * another port leads to whichever event listens there.
+ */
 export function soundRules(
   { rules }: Pick<LiveRoute, "rules">,
   sound: readonly Endpoint[],
+  eventSource: EventSource,
+  read: Reader,
 ): { remaining: PathRule[]; revokes: boolean } {
-  const names = new Set(sound.map(ruleName));
-  const remaining = rules.filter(({ name }) => names.has(name));
+  const ports = new Map(sound.map((endpoint) => [ruleName(endpoint), endpoint.port]));
+  const remaining = rules.filter(({ name, service }) => {
+    const port = ports.get(name);
+    return port !== undefined && (targetOf(service, eventSource, read) ?? port) === port;
+  });
   return { remaining, revokes: remaining.length < rules.length };
 }
 
@@ -83,7 +92,7 @@ export function hold(
     const profile = profileIfKnown(route.placement.profile, read);
     if (!route.isCovered || (profile && refusalBy(profile, namespace, "Webhooks", read)) || leadsToAlias(route, read))
       return [];
-    const { remaining, revokes } = soundRules(route, sound);
+    const { remaining, revokes } = soundRules(route, sound, eventSource, read);
     const rules = remaining.filter(isItsOwn);
     for (const { name } of rules) names.add(name);
     return rules.length > 0

@@ -56,8 +56,11 @@ export interface Backend {
   rulesIn(route: KubeObject): PathRule[];
 }
 
-/** A Bearer token of under 12 characters gets no further than the gateway. */
-export const SHORT_TOKEN = String.raw`^Bearer\s+\S{0,11}\s*$`;
+/** Whatever Go takes for white space, which is where Argo splits the header. */
+const SPACE = String.raw`[\s\v\x85\p{Z}]`;
+
+/** A Bearer token of under 12 characters gets no further than the gateway. Argo ignores the case of the scheme. */
+export const SHORT_TOKEN = `^${SPACE}*[Bb][Ee][Aa][Rr][Ee][Rr]${SPACE}+.{0,11}${SPACE}*$`;
 
 /** Shows in access logs, and tells which endpoint a live rule is for. */
 export const ruleName = ({ field, path }: Endpoint): string => generatedName(field.split(".").slice(1, 3), field, path);

@@ -24,6 +24,7 @@ import { neighbourhoodOf, pathConflict } from "./neighbours.js";
 import { ruleName, type PathRule, type Subject } from "./objects.js";
 import { optInOf } from "./opt-in.js";
 import { entranceKey, isSameDoor } from "./placement.js";
+import { withSecretValues } from "./secret-values.js";
 import { serviceOf, throughService } from "./service.js";
 
 /** What a WebhookIngress tells each of its EventSources. The lists are not in it, so their edits concern no route. */
@@ -63,8 +64,11 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
   const screened = soundEndpoints(eventSource);
   const published = new Set(live.flatMap(({ rules }) => rules.map(({ name }) => name)));
   const { clusterDomain } = offer.mesh;
-  const sound = withinEndpointLimit(screened.passed, (endpoint) => published.has(ruleName(endpoint)));
-  const refusals = [...screened.refusals];
+  const isPublished = (endpoint: Endpoint): boolean => published.has(ruleName(endpoint));
+  const limited = withinEndpointLimit(screened.passed, isPublished);
+  const checked = withSecretValues(limited.passed, eventSource.metadata.namespace ?? "", isPublished, read);
+  const sound = { passed: checked.passed, excess: limited.excess, problems: [...limited.problems, ...checked.doubts] };
+  const refusals = [...screened.refusals, ...checked.refusals];
   const without = (reason: string, ...problems: Problem[]): Result => ({
     reason,
     problems: [...sound.problems, ...problems, ...refusals],
@@ -118,7 +122,7 @@ function routeEndpoints({ ingress, offer, subject, live, read }: Work): Result {
     options: {
       // Through someone else's wildcard Gateway, it is the route that takes the host.
       exclusive: [{ ...hostLock(placement), side: "routes", toCreate: isServedHere }],
-      revokes: !placement.parent && current.some((route) => soundRules(route, sound.passed).revokes),
+      revokes: !placement.parent && current.some((route) => soundRules(route, sound.passed, eventSource, read).revokes),
     },
   });
   const acceptance = acceptanceOf(wanted, read);

@@ -3,6 +3,7 @@ import { Backend, isAlias, tcpPortsOf } from "../gateway/backend.js";
 import { asFields, fieldsIn, type Fields } from "../gateway/unchecked.js";
 import { refusal, type Endpoint, type Screened } from "./endpoints.js";
 import { EventSource } from "./event-source.js";
+import type { PathRule } from "./objects.js";
 
 /** Argo's label, which argoslower puts on its own objects too. */
 export const NAME_LABEL = "eventsource-name";
@@ -32,6 +33,8 @@ const isControlledBy = ({ metadata }: Service, { metadata: owner }: EventSource)
       controller && kind === EventSource.kind && name === owner.name && uid === (owner.uid ?? uid),
   ) ?? false;
 
+const declaredPorts = ({ spec }: EventSource): Fields[] => fieldsIn(asFields(spec?.service).ports);
+
 /** The Service that Argo would make, if its name is a DNS label that begins with a letter, as a Service's must be. */
 function inferredService({ metadata: { namespace, name } }: EventSource, ports: Fields[]): Service | undefined {
   const metadata = { namespace, name: `${name}-eventsource-svc` };
@@ -52,7 +55,7 @@ export function serviceOf(eventSource: EventSource, read: Reader): ServiceChoice
   }
   if (candidates[0]) return { service: candidates[0] };
 
-  const ports = fieldsIn(asFields(eventSource.spec?.service).ports);
+  const ports = declaredPorts(eventSource);
   const expected = inferredService(eventSource, ports);
   if (ports.length === 0 || !expected) {
     const message = `No Service has the label ${label}, and Argo will make none`;
@@ -65,6 +68,15 @@ export function serviceOf(eventSource: EventSource, read: Reader): ServiceChoice
   const message = `Waiting for Argo to make a Service with the label ${label}`;
   const remedy = "If this lasts, look at the EventSource's status and at Argo's controller.";
   return { problem: { severity: "Warning", reason: "WaitingForService", message, remedy }, isTransient: true };
+}
+
+/** The pod's port that a Service port leads to, or will once Argo has made the Service. Undefined if there is none. */
+export function targetOf(backend: PathRule["service"], eventSource: EventSource, read: Reader): unknown {
+  const { value: existing } = read.attempt(() => read.get(Backend, backend));
+  const expected = inferredService(eventSource, declaredPorts(eventSource));
+  const services = [existing, expected].flatMap((service) => (service?.metadata.name === backend.name ? service : []));
+  const found = services.flatMap(tcpPortsOf).find(({ port }) => port === backend.port);
+  return found && (found.targetPort || found.port);
 }
 
 /** Gives each endpoint the Service port whose target is its own port. */

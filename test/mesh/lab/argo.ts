@@ -39,12 +39,21 @@ export async function startBus(lab: Lab) {
 }
 
 /** Does what Argo's controller would: runs the EventSource in a pod, behind a Service. */
-export async function startEventSource(lab: Lab, eventSource, endpoints: number) {
+export async function startEventSource(
+  lab: Lab,
+  eventSource,
+  endpoints: number,
+  moreKeys: Record<string, string> = {},
+) {
   const { namespace, name } = eventSource.metadata;
   const ports = eventSource.spec.service.ports.map((port) => ({ name: `p${port.port}`, ...port }));
   const labels = { "eventsource-name": name };
   const pod = await lab.pod(namespace, `${name}-eventsource-svc`, { labels, serviceLabels: labels, ports });
-  const folder = lab.folder(pod.name, { "argo-events/secrets/s/k": SECRET, program: "" });
+  const files = Object.entries({ k: SECRET, ...moreKeys }).map(([key, value]) => [
+    `argo-events/secrets/s/${key}`,
+    value,
+  ]);
+  const folder = lab.folder(pod.name, { ...Object.fromEntries(files), program: "" });
   const streamConfig =
     "{maxMsgs: 100000, maxAge: 1h, maxBytes: -1, replicas: 1, duplicates: 1s, retention: 0, discard: 0}";
   const settings = {
