@@ -23,10 +23,13 @@ export function sandboxCrds(
   given: readonly AnyObject[] = [],
   manifests: readonly AnyObject[] = [],
 ): AnyObject[] {
-  // Of two kinds with one name, kubectl would pick the wrong one for some users. So the rarer comes only if it is used.
-  const isWanted = (kind: Kind, _position: number, all: Kind[]): boolean =>
-    !kind.ifPermitted ||
-    all.every((other) => other === kind || other.plural !== kind.plural) ||
+  const written = controllers.flatMap(({ writes = [] }) => writes);
+  // Of two kinds with one name, kubectl would pick the wrong one for some users. So an optional kind that has the name
+  // of one that the controllers write comes only if it is used.
+  const isWanted = (kind: Kind): boolean =>
+    !kind.optional ||
+    written.some(({ type }) => type === kind.type) ||
+    written.every(({ plural }) => plural !== kind.plural) ||
     manifests.some((object) => object.kind === kind.kind && groupOf(object.apiVersion) === kind.group);
   const standIns = kindsOf(controllers).filter(mayBeCustom).filter(isWanted);
   const crds = new Map(standIns.map((kind) => [qualifiedPlural(kind), standInCrdOf(kind)]));

@@ -7,6 +7,7 @@ import { acceptAll, verdict } from "../support/gateway-controller.js";
 import {
   apiProfile,
   exposure,
+  foreignGateway,
   gatewayPod,
   istioClass,
   parentGateway,
@@ -91,6 +92,26 @@ it("warns of a selector that matches no pod, until one does", async () => {
   await cluster.until("Exposure", "blue/a", { status: { problems: [] } });
 });
 
+it.each(["pods", "grpcroutes", "peerauthentications"])(
+  "says that it may not read %s, keeps what is served, and still carries out a withdrawal",
+  async (plural) => {
+    await cluster.apply(base, gatewayPod(), profile(), exposure("blue", "a"));
+    const first = await cluster.operator();
+    await first.settled();
+    await first.stop();
+    // Whether its host is routed through this Gateway is a question for every kind of route.
+    await cluster.apply(foreignGateway("*/*.example.org"));
+    const proxy = await cluster.proxy();
+    proxy.inject(({ path }) => path.includes(`/${plural}?`), { answer: 403 });
+    await cluster.operator({ proxy });
+    const { problems } = await cluster.untilReason("Exposure", "blue/a", "Forbidden");
+    expect(problems[0].message).toContain(plural);
+    expect(await cluster.list("VirtualService")).toHaveLength(1);
+    await cluster.patch("GatewayProfile", "edge", { spec: { allow: { hosts: ["other.example.org"] } } });
+    await eventually(async () => expect(await cluster.list("VirtualService")).toEqual([]));
+  },
+);
+
 describe.each([
   ["Istio's kinds", [profile()], "VirtualService"],
   ["Gateway API", onApi, "TLSRoute"],
@@ -111,11 +132,6 @@ describe.each([
 
   it.each([
     ["the right to write", (proxy) => proxy.inject(writesTo("envoyfilters"), { answer: 403 }), "Forbidden"],
-    [
-      "the right to read",
-      (proxy) => proxy.inject(({ path }) => path.includes("/envoyfilters"), { answer: 403 }),
-      "AllowListNotEnforced",
-    ],
     ["the CRD", () => removeCrds(/^envoyfilters/), "AllowListNotEnforced"],
   ])("withdraws an open route for want of %s", async (_, lack, reason) => {
     const proxy = await cluster.proxy();

@@ -119,11 +119,7 @@ function asPolicy({ exposure, credentials }: Plan, read: Reader): Upstream {
     },
   };
   const metadata = { namespace, name: generatedName([name, String(port)], EXPOSURE) };
-  const policy = output(
-    BackendTLSPolicy,
-    { metadata, spec },
-    { shared: true, needs: [credentials.caCopy], guards: true },
-  );
+  const policy = output(BackendTLSPolicy, { metadata, spec }, { shared: true, needs: [credentials.caCopy] });
   const live = read.output(BackendTLSPolicy, metadata);
   return {
     objects: [policy],

@@ -155,7 +155,7 @@ export function guardFor(
   const live = read.output(EnvoyFilter, content.metadata);
   const allowed = new Set(sendersIn(content as EnvoyFilter));
   const revokes = !!live && sendersIn(live).some((sender) => !allowed.has(sender));
-  return output(EnvoyFilter, content, { revokes, urgent: !live, guards: true });
+  return output(EnvoyFilter, content, { revokes, urgent: !live });
 }
 
 export const liveGuards = (read: Reader): Guard[] => read.outputs(EnvoyFilter).map(guardIn);

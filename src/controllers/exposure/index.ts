@@ -53,7 +53,7 @@ function derive(exposure: Exposure, options: MeshOptions, read: Reader): ParentR
   // A move to pods where one of the hosts is taken must not end that host's service where it is now.
   const wanted = wantedHosts(exposure);
   const dropsLiveHost = live.entrances.flatMap(hostsIn).some((host) => wanted.includes(host) && !hosts.includes(host));
-  let result: Result = { reason: `refused: ${problems[0]?.reason}` };
+  let result: Result = { objects: [], reason: `refused: ${problems[0]?.reason}` };
   if ((hosts.length === 0 || dropsLiveHost) && mayStay(exposure, live, read))
     result = { ...result, ...hold(situation) };
   else if (profile && hosts.length > 0) {
@@ -80,6 +80,15 @@ function derive(exposure: Exposure, options: MeshOptions, read: Reader): ParentR
   };
 }
 
+/** A read that fails leaves everything as it is, unless what is live is known to have lost its permission. */
+function deriveOrWithdraw(exposure: Exposure, options: MeshOptions, read: Reader): ParentResult<never> {
+  const { value, problem } = read.attempt(() => derive(exposure, options, read));
+  if (value) return value;
+  // The failure is thrown, by reading again.
+  if (isPermitted(exposure, liveFor(read), read)) return derive(exposure, options, read);
+  return { objects: [], problems: [problem], reason: "its permission was withdrawn" };
+}
+
 const DOORS = [Gateway, VirtualService, ListenerSet, HTTPRoute, TLSRoute];
 
 const controller = (options: MeshOptions): Controller =>
@@ -100,7 +109,7 @@ const controller = (options: MeshOptions): Controller =>
     doors: DOORS,
     deletes: [Ingress],
     gauges: EXPIRY_GAUGE,
-    derive: ({ parent, read }) => derive(parent, options, read),
+    derive: ({ parent, read }) => deriveOrWithdraw(parent, options, read),
   });
 
 export const exposure: ControllerGroup = {

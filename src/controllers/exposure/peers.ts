@@ -17,18 +17,7 @@ import { isMeshed, PeerAuthentication } from "../istio/peers.js";
 import { backendOf } from "./api.js";
 import type { Plan } from "./plan.js";
 
-export const PeerPolicy = defineKind<PeerAuthentication>({
-  ...PeerAuthentication,
-  fields: ["spec"],
-  ifPermitted: true,
-});
-
-export const notChecked = (whether: string, { message, remedy }: Problem): Problem => ({
-  severity: "Warning",
-  reason: "NotChecked",
-  message: `It is not known whether ${whether}. ${message}`,
-  remedy,
-});
+export const PeerPolicy = defineKind<PeerAuthentication>({ ...PeerAuthentication, fields: ["spec"] });
 
 /** The narrowest policy that sets a mode for the port, as far as the Service's selector shows its pods' labels. */
 function modeOf(
@@ -64,7 +53,7 @@ export function peerWarnings({ exposure }: Plan, rootNamespace: string, read: Re
   const { value: { mode, policy } = {}, problem } = read.attempt(() =>
     modeOf(service, backend.port, rootNamespace, read),
   );
-  if (problem?.failedRead) return [notChecked("the backend demands mutual TLS", problem)];
+  if (problem?.failedRead) return [problem];
 
   const subject = `Service ${nameKey(backend)}`;
   const warn = (reason: string, message: string, remedy: string): Problem[] => [

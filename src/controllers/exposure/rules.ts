@@ -180,11 +180,7 @@ export function rulesAt(site: Site, exposure: Exposure | undefined, options: Mes
   const add = (part: string, content: object, annotations?: Record<string, string>): void => {
     const metadata = { namespace, name: ruleName(site, part), annotations };
     rules.push(
-      output(
-        DestinationRule,
-        { metadata, spec: { host, ...content } },
-        { shared: true, needs: rules.slice(-1), guards: ports.length > 0 },
-      ),
+      output(DestinationRule, { metadata, spec: { host, ...content } }, { shared: true, needs: rules.slice(-1) }),
     );
   };
   const stamped = (time: string | undefined): Record<string, string> | undefined =>

@@ -103,9 +103,8 @@ function warningsOn(
     exposure.spec.tls.mode === "Terminate" && besideWebhooks(socket, read),
   ];
   return {
-    unreachable: [...backendWarnings(plan, options, read), ...peers.filter(({ reason }) => reason !== "NotChecked")],
+    unreachable: [...backendWarnings(plan, options, read), ...peers],
     others: [
-      ...peers.filter(({ reason }) => reason === "NotChecked"),
       ...(around ? [...hiddenPolicyWarnings(plan, read), ...(isRouted ? durationProblems(exposure, around) : [])] : []),
       ...collisionsOn(socket, read).map(({ problem }) => problem),
       ...(beside ? [beside] : []),

@@ -60,7 +60,7 @@ function isGuarded(live: Serving, read: Reader): boolean {
     const pods = podsOfEntrance(entrance);
     const hasGuard = (host: string): boolean =>
       live.guards.some((guard) => guard.host === host && isBefore(guard, entrance));
-    return !(pods && parentOf(pods, read).unbound) && routedAt(entrance, live).every(hasGuard);
+    return routedAt(entrance, live).every(hasGuard) && !(pods && parentOf(pods, read).unbound);
   };
   return !whyUnguardable(read) && live.entrances.every(holdsAt);
 }

@@ -14,7 +14,6 @@ import { asText, fieldsIn } from "../gateway/unchecked.js";
 import { visibilityWarnings } from "../gateway/visibility.js";
 import type { MeshOptions } from "../istio/flags.js";
 import { backendOf, namespaceOf, type Exposure, type UpstreamProtocol } from "./api.js";
-import { notChecked } from "./peers.js";
 import type { Plan } from "./plan.js";
 import type { Surroundings } from "./rules.js";
 import { inSeconds } from "./subset.js";
@@ -70,7 +69,7 @@ export function hiddenPolicyWarnings({ exposure, site }: Plan, read: Reader): Pr
   const { value: policies = [], problem } = read.attempt(() =>
     read.lookup(policiesByService, nameKey(backendOf(exposure))),
   );
-  if (problem?.failedRead) return [notChecked("its rule hides a BackendTLSPolicy", problem)];
+  if (problem?.failedRead) return [problem];
   return policies.map((object) => ({
     severity: "Warning",
     reason: "PolicyHidden",

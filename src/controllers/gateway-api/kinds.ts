@@ -1,4 +1,4 @@
-// This folder has the kinds of Kubernetes' Gateway API. A cluster need not have them, nor the operator a right on them.
+// This folder has the kinds of Kubernetes' Gateway API. A cluster need not have them.
 import { defineKind, type Kind, type KindOptions, type KubeObject } from "../../runtime/index.js";
 
 export const GROUP = "gateway.networking.k8s.io";
@@ -20,7 +20,6 @@ const apiKind = (kind: string, plural: string, options: Partial<KindOptions> = {
     plural,
     namespaced: true,
     optional: true,
-    ifPermitted: true,
     ownership: "whole",
     ...options,
   });

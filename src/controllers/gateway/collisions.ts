@@ -38,12 +38,12 @@ const inIstiosOrder = ({ metadata: a }: Holder, { metadata: b }: Holder): number
 /** The servers that become a filter chain for the host. */
 function chainsFor(socket: Socket, host: string, read: Reader): (Listing & Holder)[] {
   const firstOfSpelling = new Map<string, Listing & Holder>();
-  const { value: pods, problem } = labelsIn(socket, read);
+  const pods = labelsIn(socket, read);
   for (const listing of listingsOn(socket, host, read).sort(inIstiosOrder)) {
     // To stop ours on a guess about the pods of two strangers would be worse than the fault.
     const isCertain =
       selectsWithin(listing.reach.selector, socket.selector) ||
-      [socket.selector, ...(problem ? [] : pods)].some((labels) => selectsWithin(labels, listing.reach.selector));
+      [socket.selector, ...pods].some((labels) => selectsWithin(labels, listing.reach.selector));
     const spelling = `${listing.routesFrom} ${listing.bind}`;
     if (listing.tls && (isCertain || listing.owner) && !firstOfSpelling.has(spelling))
       firstOfSpelling.set(spelling, listing);

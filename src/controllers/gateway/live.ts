@@ -9,7 +9,7 @@ type Modelled = Entrance | Route;
 
 /** The objects of several kinds, read as one. */
 class Collection<T extends Modelled> {
-  /** A kind without a CRD has no objects. One that need not be permitted, and is not, has none that we have written. */
+  /** A kind without a CRD has no objects. One that cannot be read for another reason stops whoever asks. */
   private readonly served;
 
   constructor(
@@ -21,7 +21,7 @@ class Collection<T extends Modelled> {
       compute: (read): boolean[] =>
         readings.map(({ kind }) => {
           const { problem } = read.attempt(() => read.require(kind));
-          return problem?.reason !== "CRDMissing" && !(kind.ifPermitted && problem?.reason === "Forbidden");
+          return problem?.reason !== "CRDMissing";
         }),
     });
   }

@@ -1,6 +1,6 @@
-// Whether two objects apply to the same gateway pods. The real pods' labels decide, where they can be read.
+// Whether two objects apply to the same gateway pods. The real pods' labels decide.
 import { defineKind, defineMemo, digest, equal, isRecord, nameKey, refTo } from "../../runtime/index.js";
-import type { AnyObject, Attempt, Labels, Problem, Reader } from "../../runtime/index.js";
+import type { AnyObject, Labels, Problem, Reader } from "../../runtime/index.js";
 import { GatewayProfile, socketOf } from "./api.js";
 import { describeSelector, mayOverlap, selectsWithin } from "./matching.js";
 import { reachOf, type Pods, type Reach } from "./model.js";
@@ -8,45 +8,39 @@ import { reachOf, type Pods, type Reach } from "./model.js";
 /** Only those that a profile selects are watched. */
 export const Pod = defineKind<AnyObject>({
   ...{ group: "", version: "v1", kind: "Pod", plural: "pods", shortNames: ["po"], namespaced: true },
-  ...{ cache: "named", fields: ["status.phase"], ifPermitted: true },
+  ...{ cache: "named", fields: ["status.phase"] },
 });
 
 const labelsOfPods = defineMemo({
   name: "labels of pods",
-  compute: (read, namespace: string, selectorJson: string): Attempt<Labels[]> =>
-    read.attempt(() => {
-      const pods = read.list(Pod, { namespace, selector: { matchLabels: JSON.parse(selectorJson) as Labels } });
-      const running = pods.filter(
-        ({ status }) => !isRecord(status) || !["Succeeded", "Failed"].includes(String(status.phase)),
-      );
-      return [...new Map(running.map(({ metadata: { labels = {} } }) => [digest(labels), labels])).values()];
-    }),
+  compute(read, namespace: string, selectorJson: string): Labels[] {
+    const pods = read.list(Pod, { namespace, selector: { matchLabels: JSON.parse(selectorJson) as Labels } });
+    const running = pods.filter(
+      ({ status }) => !isRecord(status) || !["Succeeded", "Failed"].includes(String(status.phase)),
+    );
+    return [...new Map(running.map(({ metadata: { labels = {} } }) => [digest(labels), labels])).values()];
+  },
 });
 
 /** Each set of labels once. */
-export const labelsIn = ({ namespace, selector }: Pods, read: Reader): Attempt<Labels[]> =>
+export const labelsIn = ({ namespace, selector }: Pods, read: Reader): Labels[] =>
   read.memo(labelsOfPods, namespace, JSON.stringify(selector));
-
-/** Undefined if the pods cannot be read, which is not the same as there being none. */
-// eslint-disable-next-line attempts/take-problem -- The profile reports it, and callers take the safe side.
-export const knownLabelsIn = (pods: Pods, read: Reader): Labels[] | undefined => labelsIn(pods, read).value;
 
 const hasPods = (selector: Labels, read: Reader): boolean =>
   read
     .list(GatewayProfile)
     .map(socketOf)
-    .some((pods) => equal(pods.selector, selector) && !!knownLabelsIn(pods, read)?.length);
+    .some((pods) => equal(pods.selector, selector) && labelsIn(pods, read).length > 0);
 
 const sharedInFact = defineMemo({
   name: "pods are shared",
   confidential: true,
   compute(read, pairJson: string): boolean {
     const [ours, theirs] = JSON.parse(pairJson) as [Pods, Reach];
-    const labels = knownLabelsIn(ours, read);
-    if (labels?.some((one) => selectsWithin(one, theirs.selector))) return true;
+    const labels = labelsIn(ours, read);
+    if (labels.some((one) => selectsWithin(one, theirs.selector))) return true;
     // Gateway API makes pods for each Gateway, so between the two APIs only evidence counts.
     const isOneApi = !ours.parent && !theirs.parent;
-    if (!labels) return isOneApi || selectsWithin(theirs.selector, ours.selector);
     // Pods that are yet to come could have the labels of both.
     if (isOneApi && theirs.isOurs) return labels.length === 0 || !hasPods(theirs.selector, read);
     return labels.length === 0 && selectsWithin(theirs.selector, ours.selector);
@@ -65,14 +59,17 @@ export const arePodsShared = (a: Pods, b: Pods, read: Reader): boolean => shares
 const lacksPods = defineMemo({
   name: "there is no gateway pod",
   confidential: true,
-  compute: (read, podsJson: string): boolean => knownLabelsIn(JSON.parse(podsJson) as Pods, read)?.length === 0,
+  compute: (read, podsJson: string): boolean => labelsIn(JSON.parse(podsJson) as Pods, read).length === 0,
 });
 
-/** Files seldom hold pods, and say nothing about them. */
+/** Files seldom hold pods, and say nothing about them. A failed read is returned, so that it holds up no withdrawal. */
 export function noPodsWarning(profile: GatewayProfile, read: Reader): Problem[] {
   const { namespace, selector, parent } = socketOf(profile);
   // Another class may run a Gateway anywhere, and says in its status whether it does.
-  if (read.fromFiles || parent || !read.memo(lacksPods, JSON.stringify({ namespace, selector }))) return [];
+  if (read.fromFiles || parent) return [];
+  const { value: hasNone, problem } = read.attempt(() => read.memo(lacksPods, JSON.stringify({ namespace, selector })));
+  if (problem) return [problem];
+  if (!hasNone) return [];
   const message = `No pod in ${namespace} has the labels ${describeSelector(selector)} of GatewayProfile ${nameKey(profile.metadata)}, so nothing is served`;
   const remedy = "Check its spec.namespace and spec.selector for a typo, or start the gateway.";
   return [{ severity: "Warning", reason: "NoGatewayPods", object: refTo(profile), message, remedy }];

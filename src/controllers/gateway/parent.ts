@@ -3,7 +3,7 @@ import { conditionsIn, defineMemo, describeRef, refTo, type Problem, type Reader
 import { GATEWAY_NAME, GatewayClass, ParentGateway, type ApiObject } from "../gateway-api/kinds.js";
 import { Backend } from "./backend.js";
 import type { Pods } from "./model.js";
-import { knownLabelsIn } from "./overlap.js";
+import { labelsIn } from "./overlap.js";
 import { allowsListenersFrom } from "./read-gateway-api.js";
 import { asLabels, asText, fieldsIn } from "./unchecked.js";
 
@@ -29,7 +29,7 @@ function unlabelled({ metadata: { namespace = "", name }, spec }: ApiObject, rea
     const [serviceName = "", home = namespace] = hostname.split(".");
     const selector = asLabels(read.get(Backend, { namespace, name: serviceName })?.spec?.selector);
     if (home !== namespace || Object.keys(selector).length === 0) return home === namespace && read.fromFiles;
-    const labels = GATEWAY_NAME in selector ? [selector] : (knownLabelsIn({ namespace, selector }, read) ?? []);
+    const labels = GATEWAY_NAME in selector ? [selector] : labelsIn({ namespace, selector }, read);
     return labels.length > 0 ? labels.every((one) => one[GATEWAY_NAME] === name) : read.fromFiles;
   };
   const stray = hostnames.find((hostname) => !isLabelled(hostname));

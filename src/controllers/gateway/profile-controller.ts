@@ -1,12 +1,4 @@
-import {
-  ConfigMap,
-  defineController,
-  defineMemo,
-  Namespace,
-  Secret,
-  type Problem,
-  type Reader,
-} from "../../runtime/index.js";
+import { ConfigMap, defineController, defineMemo, Namespace, Secret } from "../../runtime/index.js";
 import { EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { GatewayClass, ParentGateway } from "../gateway-api/kinds.js";
 import { unmatchedSelectors } from "../selectors.js";
@@ -15,8 +7,7 @@ import { Backend } from "./backend.js";
 import { certificateFacts, checkCertificate, profileCertificate } from "./certificate.js";
 import { currentLists, LIST_AGE_GAUGE, listsState, type Lists, type ListsState } from "./lists/index.js";
 import { describeSelector } from "./matching.js";
-import type { Pods } from "./model.js";
-import { labelsIn, noPodsWarning, Pod } from "./overlap.js";
+import { noPodsWarning, Pod } from "./overlap.js";
 import { addressesOf, addressNotes, parentOf } from "./parent.js";
 
 const NAME = "gateway-profile";
@@ -32,14 +23,6 @@ export const listsOfProfile = defineMemo({
     return currentLists(read.get(GatewayProfile, { name })?.spec ?? {}, saved, false, read).allowed;
   },
 });
-
-function unreadPods(pods: Pods, read: Reader): Problem[] {
-  const { problem } = labelsIn(pods, read);
-  const message = `Gateways are taken to share these pods unless their selectors contradict. ${problem?.message}`;
-  return problem
-    ? [{ severity: "Warning", reason: "NotChecked", message, remedy: "Let the operator list and watch pods." }]
-    : [];
-}
 
 /** Writes only its lists. It tells the administrator of a fault before any tenant meets it. */
 export const profileController = defineController({
@@ -70,13 +53,7 @@ export const profileController = defineController({
       notes: [`${pods}, port ${port}`, ...addressNotes(gateway), ...facts.notes, ...lists.notes],
       problems: [
         ...[problem, gateway.problem, gateway.notProgrammed].flatMap((one) => one ?? []),
-        ...[
-          ...facts.problems,
-          ...unmatched.problems,
-          ...lists.problems,
-          ...noPodsWarning(parent, read),
-          ...unreadPods(socket, read),
-        ],
+        ...[...facts.problems, ...unmatched.problems, ...lists.problems, ...noPodsWarning(parent, read)],
       ],
     };
   },

@@ -54,6 +54,5 @@ export const EnvoyFilter = istioKind<EnvoyFilter>({
   plural: "envoyfilters",
   version: "v1alpha3",
   otherVersions: [],
-  ifPermitted: true,
   howToPermit: "Add the gateway pods' namespace to the chart's allowFrom.namespaces.",
 });
