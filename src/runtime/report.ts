@@ -6,6 +6,7 @@ import { checkData, checkIsResult } from "./api/result-check.js";
 import { conditionsIn, MAX_PROBLEMS, type Condition, type StandardStatus } from "./api/status.js";
 import { oneLine } from "./api/text.js";
 import { blocksReadiness } from "./problems.js";
+import { callWithShared } from "./redaction/index.js";
 import type { ParentView } from "./view.js";
 
 function conditionsOf({ totals, waits }: ParentView, problems: readonly Problem[]): Condition[] {
@@ -69,7 +70,8 @@ export function statusOf(
     complete: parent.totals.unknown === 0,
   };
   try {
-    const status = controller.status?.(input) ?? (hasStandardStatus(parent) ? standard : parent.result?.status);
+    const own = callWithShared(parent.result, () => controller.status?.(input));
+    const status = own ?? (hasStandardStatus(parent) ? standard : parent.result?.status);
     if (status !== undefined) checkIsResult(status);
     checkData(status, "the status");
     return status;

@@ -1,29 +1,27 @@
+// Where objects hold Secret values.
 import { mapValues } from "../kube/integers.js";
 import { isRecord } from "../kube/objects.js";
 import { isPlaceholder } from "./api/core-kinds.js";
+
+export const HIDDEN = "<hidden>";
+
+const PUBLIC_FIELDS = new Set(["apiVersion", "kind", "metadata", "type", "immutable"]);
+
+/** In a whole Secret, a field that should not be there counts too: it is most likely a misspelt `data`. */
+export function holdsSecretValues(object: Record<string, unknown>, field: string): boolean {
+  if (object.kind !== "Secret") return false;
+  if (field === "data" || field === "stringData") return true;
+  return object.apiVersion === "v1" && isRecord(object.metadata) && !PUBLIC_FIELDS.has(field);
+}
 
 /** A copy in which every Secret value is replaced, in Secrets nested inside other objects too. */
 export function mapSecretValues<T>(value: T, replace: (encoded: string, key: string) => string): T {
   if (Array.isArray(value)) return mapValues(value, (item) => mapSecretValues(item, replace));
   if (!isRecord(value)) return value;
-  const replaced = (section: unknown): unknown =>
-    isRecord(section)
-      ? mapValues(section, (text, key) => (isPlaceholder(String(text)) ? text : replace(String(text), String(key))))
-      : section;
-  const isValues = (key: unknown): boolean => value.kind === "Secret" && (key === "data" || key === "stringData");
-  return mapValues(value, (item, key) => (isValues(key) ? replaced(item) : mapSecretValues(item, replace)));
-}
-
-export const HIDDEN = "<hidden>";
-
-/** Removes these objects' Secret values from a message, since servers and webhooks quote what they refuse. */
-export function redact(message: string, ...objects: unknown[]): string {
-  const forms: string[] = [];
-  mapSecretValues(objects, (encoded) => {
-    const plain = Buffer.from(encoded, "base64").toString();
-    forms.push(encoded, plain, JSON.stringify(plain).slice(1, -1), ...plain.split("\n").filter((l) => l.length > 15));
-    return encoded;
+  const replaced = (text: unknown, key: string | number): unknown =>
+    text === undefined || text === null || isPlaceholder(String(text)) ? text : replace(String(text), String(key));
+  return mapValues(value, (section, field) => {
+    if (!holdsSecretValues(value, String(field))) return mapSecretValues(section, replace);
+    return isRecord(section) ? mapValues(section, replaced) : replaced(section, field);
   });
-  const longestFirst = forms.filter((form) => form.length > 2).sort((a, b) => b.length - a.length);
-  return longestFirst.reduce((text, form) => text.replaceAll(form, HIDDEN), message);
 }

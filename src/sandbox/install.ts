@@ -8,7 +8,7 @@ import { groupOf, qualifiedPlural, type AnyObject, type ApiResource } from "../k
 import { resourceDefinedBy } from "../manifests/resources.js";
 import { Namespace } from "../runtime/api/core-kinds.js";
 import { describeRef, refTo } from "../runtime/api/problem.js";
-import { redact } from "../runtime/secrets.js";
+import { Redactor } from "../runtime/redaction/index.js";
 
 const SERVED_ATTEMPTS = 300;
 
@@ -61,7 +61,9 @@ export class Installer {
       await this.client.apply(resource, { ...object, metadata }, { query: { fieldManager: "kubectl" } });
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      throw new UserError(`The server refused ${describeRef(refTo(object))}: ${redact(messageOf(error), object)}`);
+      const redactor = new Redactor();
+      redactor.learn(object);
+      throw new UserError(`The server refused ${describeRef(refTo(object))}: ${redactor.text(messageOf(error))}`);
     }
   }
 

@@ -2,6 +2,7 @@ import type { Discovery } from "../../kube/objects.js";
 import { messageOf } from "../../kube/errors.js";
 import type { ClusterApi } from "../clusters/index.js";
 import { LOADING, Source, Unknown, type Computation } from "../graph.js";
+import { redactorOf } from "../redaction/index.js";
 import { equal } from "../values.js";
 import { isLasting } from "./read-failure.js";
 import type { ReadObserver } from "./read-observer.js";
@@ -42,7 +43,7 @@ export class DiscoveryInput {
     const failed = (error: unknown, failures: number): void => {
       const isNews = this.value instanceof Unknown ? this.value === LOADING : isLasting(error, failures, "", this.api);
       if (!isNews) return;
-      const message = `Cannot discover the cluster's types: ${messageOf(error)}`;
+      const message = `Cannot discover the cluster's types: ${redactorOf(this.observer).text(messageOf(error))}`;
       become(
         new Unknown({
           severity: "Error",

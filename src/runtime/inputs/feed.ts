@@ -4,7 +4,6 @@ import { matchesSelector } from "../../kube/selectors.js";
 import type { Kind } from "../api/kind.js";
 import { equal } from "../values.js";
 import { Follower, type ClusterLink, type FollowerHost } from "./follower.js";
-import { shrink } from "./shrink.js";
 import { Store } from "./store.js";
 
 /** What we know of an object that the watch has yet to tell: its version, or that this uid is gone. */
@@ -41,7 +40,7 @@ export class Feed extends Follower {
 
   /** A list mostly repeats what is held. Versions alone cannot tell, since a restored etcd gives them out again. */
   keep(object: AnyObject): AnyObject {
-    const kept = shrink(this.kind, object, this.host.fieldManager);
+    const kept = this.receive(object);
     const held = this.position === undefined && this.store.objects.get(nameKey(object.metadata));
     return held && equal(held, kept) ? held : kept;
   }

@@ -2,10 +2,12 @@ import { Silence } from "../../kube/errors.js";
 import type { Sink, Subscription } from "../../kube/list-watch.js";
 import { isNewerVersion, type AnyObject, type ObjectName } from "../../kube/objects.js";
 import type { Cancel, Clock } from "../../kube/time.js";
+import { Secret } from "../api/core-kinds.js";
 import { describeType, type Kind } from "../api/kind.js";
 import type { Problem } from "../api/problem.js";
 import type { ClusterApi } from "../clusters/index.js";
 import { LOADING, Source, Unknown, type Tracker } from "../graph.js";
+import type { Redactor } from "../redaction/index.js";
 import { equal } from "../values.js";
 import {
   CRD_MISSING,
@@ -17,6 +19,7 @@ import {
   readProblem,
 } from "./read-failure.js";
 import type { ReadObserver } from "./read-observer.js";
+import { shrink } from "./shrink.js";
 
 /** A cluster as its followers see it. With neither field set, it is still being looked up. */
 export interface ClusterLink {
@@ -28,11 +31,22 @@ export interface ClusterLink {
 export interface FollowerHost {
   fieldManager: string;
   observer: ReadObserver;
+  redactor: Redactor;
+  /** Called for each version of an object that is taken in. */
+  received(): void;
   clock: Clock;
   /** A promise while the engine is too far behind to take more changes. */
   backlog(): Promise<void> | undefined;
   /** A watch is doubted while its content is in use although it may have missed changes. */
   setDoubted(follower: Follower, isDoubted: boolean): void;
+}
+
+/** The values that a projection of a Secret has kept. One that keeps only a digest must not cost the Secret's size. */
+function valuesKept({ data }: AnyObject, { metadata, ...projection }: AnyObject): string[] {
+  const kept = JSON.stringify(projection);
+  const isKept = (value: string): boolean =>
+    kept.includes(value) || kept.includes(JSON.stringify(Buffer.from(value, "base64").toString()).slice(1, -1));
+  return Object.values((data ?? {}) as Record<string, string>).filter(isKept);
 }
 
 /** One watch on one kind: its life, and whether what it has seen can be trusted. */
@@ -135,8 +149,9 @@ export abstract class Follower implements Sink {
     this.become(undefined);
   }
 
-  failed(error: unknown, failuresInARow: number): void {
-    const { observer } = this.host;
+  failed(cause: unknown, failuresInARow: number): void {
+    const { observer, redactor } = this.host;
+    const error = redactor.error(cause);
     const isNews = this.lastError === undefined;
     this.brokenSince ??= this.host.clock.now();
     this.lastError = error;
@@ -151,6 +166,21 @@ export abstract class Follower implements Sink {
 
   backlog(): Promise<void> | undefined {
     return this.host.backlog();
+  }
+
+  /** What is held of an object. Every object that a controller can see passes here, so no Secret goes unnoticed. */
+  protected receive(object: AnyObject): AnyObject {
+    const { redactor, fieldManager } = this.host;
+    this.host.received();
+    try {
+      const kept = shrink(this.kind, object, fieldManager);
+      if (!this.kind.project || object.kind !== Secret.kind) redactor.learn(kept);
+      else redactor.learnValues(kept, valuesKept(object, kept), true);
+      return kept;
+    } catch (error) {
+      redactor.learn(object);
+      throw redactor.error(error);
+    }
   }
 
   /** A server that accepts requests and says nothing takes minutes to fail often enough. */

@@ -2,6 +2,7 @@ import type { KubeObject } from "../../kube/objects.js";
 import type { Index, Memo, Reader } from "../api/reader.js";
 import type { Feed } from "./feed.js";
 import { Source, Stage, type Computation, type Graph } from "../graph.js";
+import type { Redactor } from "../redaction/index.js";
 import { ensure, unlessEqual } from "../values.js";
 import type { Evaluate, Evaluation } from "./evaluation.js";
 import { IndexNode } from "./index-node.js";
@@ -12,7 +13,13 @@ class MemoNode {
   private readonly computation: Computation;
   private evaluation?: Evaluation<unknown>;
 
-  constructor(graph: Graph, evaluate: Evaluate, label: string, compute: (read: Reader) => unknown, forget: () => void) {
+  constructor(
+    graph: Graph,
+    evaluate: Evaluate,
+    label: () => string,
+    compute: (read: Reader) => unknown,
+    forget: () => void,
+  ) {
     this.computation = graph.add(Stage.Memo, (self) => {
       const former = this.evaluation;
       const next = evaluate(self, (read) => unlessEqual(former?.value, compute(read)));
@@ -22,7 +29,7 @@ class MemoNode {
       return !next.unknown;
     });
     this.source = new Source(
-      () => [{ label, children: this.computation.readings() }],
+      () => [{ label: label(), children: this.computation.readings() }],
       () => {
         this.computation.dispose();
         forget();
@@ -47,6 +54,7 @@ export class Memos {
   constructor(
     private readonly graph: Graph,
     private readonly evaluatorFor: (name: string) => Evaluate,
+    private readonly redactor: Redactor,
   ) {}
 
   memo<A extends readonly string[], T>(memo: Memo<A, T>, args: A, reader: Computation): T {
@@ -54,7 +62,7 @@ export class Memos {
     const id = args.length === 1 ? (args[0] ?? "") : JSON.stringify(args);
     const nodes = ensure(this.memos, `${args.length} ${memo.name}`, () => new Map<string, MemoNode>());
     const create = (): MemoNode => {
-      const label = memo.confidential ? memo.name : [memo.name, ...args].join(" ");
+      const label = (): string => (memo.confidential ? memo.name : this.redactor.text([memo.name, ...args].join(" ")));
       const forget = (): void => void nodes.delete(id);
       return new MemoNode(
         this.graph,

@@ -7,7 +7,7 @@ import { LOADING, Source, Unknown, type Computation } from "../graph.js";
 import { ensure } from "../values.js";
 import { Follower, type ClusterLink, type FollowerHost } from "./follower.js";
 import { isLasting, isRequestFailure, PATIENCE_MS, readProblem } from "./read-failure.js";
-import { differsMeaningfully, shrink } from "./shrink.js";
+import { differsMeaningfully } from "./shrink.js";
 import { objectReading } from "./store.js";
 
 interface Entry {
@@ -158,7 +158,7 @@ export class NamedFeed extends Follower {
       if (!overtaken) this.hold(entry, object);
       if (news === entry.news) this.confirmed(entry);
     } catch (error) {
-      this.readFailed(entry, error, ++entry.failures);
+      this.readFailed(entry, this.host.redactor.error(error), ++entry.failures);
       clock.after(backoffMs(entry.failures, 200, 10_000), () => isWanted() && this.fetch(entry));
     }
     cancelWatchdog();
@@ -184,7 +184,7 @@ export class NamedFeed extends Follower {
   }
 
   private hold(entry: Entry, fetched: AnyObject | undefined): void {
-    const object = fetched && shrink(this.kind, fetched, this.host.fieldManager);
+    const object = fetched && this.receive(fetched);
     if (entry.unknown || differsMeaningfully(this.kind, entry.object, object)) entry.source.changed();
     if (entry.unknown?.problem) this.report(entry, undefined);
     entry.object = object;

@@ -9,6 +9,7 @@ import {
 } from "../../kube/objects.js";
 import { matchesSelector, NAME_LABEL, type LabelSelector } from "../../kube/selectors.js";
 import { Namespace, Secret } from "../api/core-kinds.js";
+import type { Result } from "../api/controller.js";
 import type { ParentId } from "../api/mark.js";
 import { isRemote, type Kind } from "../api/kind.js";
 import { output, type Output } from "../api/output.js";
@@ -29,6 +30,7 @@ import type { Modules } from "./modules.js";
 import type { Cache } from "./cache.js";
 import { faultOf } from "./shrink.js";
 import { LOADING, Unknown, type Computation, type Graph, type Tracker } from "../graph.js";
+import { redactResult } from "../redaction/index.js";
 import { ensure } from "../values.js";
 import type { Deadlines } from "./deadlines.js";
 import type { DiscoveryInput } from "./discovery-input.js";
@@ -84,7 +86,10 @@ function invalidSpec(object: KubeObject, fault: string): Unknown {
   return new Unknown({ ...problem, message: fault, remedy: "Correct the field, and update the CRDs if they are old." });
 }
 
-/** The fence around controllers' code: it gives that a reader, and turns every way of not finishing into an `Unknown`. */
+/**
+ * The fence around controllers' code: it gives that a reader, and turns every way of not finishing into an `Unknown`.
+ * Whatever that code says or throws loses its Secret values here.
+ */
 export class Evaluator {
   private readonly nested: Nested;
 
@@ -99,18 +104,21 @@ export class Evaluator {
       (name: string): Evaluate =>
       (computation, derive) =>
         this.evaluate(computation, derive, { footprint: footprintOf(name) });
-    this.nested = { footprintOf, memos: new Memos(graph, evaluatorFor) };
+    this.nested = { footprintOf, memos: new Memos(graph, evaluatorFor, sources.cache.redactor) };
   }
 
   evaluate<T>(computation: Computation, derive: (read: Reader) => T, scope: Scope): Evaluation<T> {
     const reader = new TrackedReader(this.sources, this.nested, computation, scope);
+    const { redactor } = this.sources.cache;
     try {
       const value = derive(reader);
       // A derivation that catches an unknown has not learnt that the thing is absent.
-      return reader.unknown ? { unknown: reader.unknown } : { value };
-    } catch (error) {
-      if (error instanceof Unknown) return { unknown: error };
       if (reader.unknown) return { unknown: reader.unknown };
+      return { value: scope.derivation ? (redactResult(value as Result, redactor) as T) : value };
+    } catch (thrown) {
+      if (thrown instanceof Unknown) return { unknown: thrown };
+      if (reader.unknown) return { unknown: reader.unknown };
+      const error = redactor.error(thrown);
       this.threw(scope.derivation?.parent.controller ?? "engine", error);
       return { unknown: new Unknown(controllerFailure(error)) };
     }
@@ -153,7 +161,7 @@ class TrackedReader implements Reader {
         object = feed.store.get(name, this.computation);
       }
       const fault = object && faultOf(object);
-      if (object && fault) throw invalidSpec(object, fault);
+      if (object && fault) throw invalidSpec(object, this.sources.cache.redactor.text(fault));
       return object as T | undefined;
     });
   }
@@ -253,6 +261,7 @@ class TrackedReader implements Reader {
     const valueOf = (key: Key): string => this.sources.generated.read(at, key, () => make(key), this.computation);
     const values = this.reading(undefined, () => Object.fromEntries(keys.map((key) => [key, valueOf(key)])));
     const secret = output(Secret, { metadata: { namespace: at.namespace, name: at.name }, stringData: values });
+    this.sources.cache.redactor.learn(secret.object);
     derivation.mustReturn(secret);
     return { secret, values: values as Record<Key, string> };
   }
@@ -294,7 +303,9 @@ class TrackedReader implements Reader {
   }
 
   url(request: UrlRequest): UrlResult {
-    return this.reading(undefined, () => this.sources.urls.read(request, this.computation));
+    const { urls, cache } = this.sources;
+    const result = this.reading(undefined, () => urls.read(request, this.computation, cache.redactor));
+    return result.outcome === "failed" ? { ...result, error: cache.redactor.text(result.error) } : result;
   }
 
   discovery(): Discovery {

@@ -7,6 +7,7 @@ import { messageOf } from "../../kube/errors.js";
 import type { Cancel, Clock } from "../../kube/time.js";
 import type { UrlRequest, UrlResult } from "../api/reader.js";
 import { LOADING, Source, type Computation } from "../graph.js";
+import type { Redactor } from "../redaction/index.js";
 import { digest, ensure } from "../values.js";
 
 const TIMEOUT_MS = 10_000;
@@ -100,9 +101,9 @@ export class UrlPoller {
 
   constructor(private readonly options: PollerOptions) {}
 
-  read(request: UrlRequest, reader: Computation): UrlResult {
+  read(request: UrlRequest, reader: Computation, redactor?: Redactor): UrlResult {
     const id = digest(request, 64);
-    const poll = ensure(this.polls, id, () => this.start(id, request));
+    const poll = ensure(this.polls, id, () => this.start(id, request, redactor));
     reader.track(poll.source);
     if (!poll.result) throw LOADING;
     return poll.result;
@@ -112,14 +113,13 @@ export class UrlPoller {
     for (const { source } of this.polls.values()) source.release?.();
   }
 
-  private start(id: string, request: UrlRequest): Poll {
+  private start(id: string, request: UrlRequest, redactor?: Redactor): Poll {
     const release = (): void => {
       poll.cancel?.();
       this.polls.delete(id);
     };
-    const poll: Poll = {
-      source: new Source(() => [{ label: `URL ${request.url.replace(/\/\/[^/]*@/, "//")}` }], release),
-    };
+    const label = `URL ${request.url.replace(/\/\/[^/]*@/, "//")}`;
+    const poll: Poll = { source: new Source(() => [{ label: redactor?.text(label) ?? label }], release) };
     const { clock } = this.options;
     let copy: (Copy & { at: number }) | undefined;
     let failures = 0;

@@ -3,6 +3,7 @@ import { messageOf } from "../../kube/errors.js";
 import { describeRef, refTo } from "../api/problem.js";
 import type { Observer } from "../observer.js";
 import type { Purpose } from "../plan/index.js";
+import type { Redactor } from "../redaction/index.js";
 
 export type { Logger };
 
@@ -10,6 +11,20 @@ export type { Logger };
 export function createLogger(level: string, destination: { write(line: string): void } = process.stderr): Logger {
   const formatters = { level: (label: string) => ({ level: label }) };
   return pino({ level, base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters }, destination);
+}
+
+type Level = "debug" | "info" | "warn" | "error";
+
+export type Log = Record<Level, (fieldsOrMessage: object | string, message?: string) => void>;
+
+/** The operator logs through this alone. */
+export function redactingLog(logger: Logger, redactor: () => Redactor): Log {
+  const at =
+    (level: Level): Log[Level] =>
+    (fieldsOrMessage, message) => {
+      if (logger.isLevelEnabled(level)) logger[level](redactor().data(fieldsOrMessage), redactor().data(message));
+    };
+  return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
 }
 
 const DONE: Record<Purpose, string> = {
@@ -26,7 +41,7 @@ const DONE: Record<Purpose, string> = {
   report: "status reported",
 };
 
-export function loggingObserver(log: Logger): Observer {
+export function loggingObserver(log: Log): Observer {
   const unreadable = new Map<string, string>();
   return {
     interrupted: (resource, error) => log.warn({ resource }, `The watch on ${resource} broke: ${messageOf(error)}`),

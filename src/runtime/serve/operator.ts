@@ -16,13 +16,14 @@ import { LiveCluster } from "../clusters/index.js";
 import { Engine } from "../engine.js";
 import { combineObservers, type Observer } from "../observer.js";
 import { livePace } from "../plan/index.js";
+import { redactorOf } from "../redaction/index.js";
 import type { ParentView, View } from "../view.js";
 import { EventRecorder, StatusWriter } from "../write/index.js";
 import { announceWrite } from "./announcements.js";
 import { LeaderElector } from "./election.js";
 import { probe, serve, type Route } from "./endpoints.js";
 import { livenessFaults, readinessFaults } from "./health.js";
-import { loggingObserver, type Logger } from "./logging.js";
+import { loggingObserver, redactingLog, type Log, type Logger } from "./logging.js";
 import { Metrics } from "./metrics.js";
 
 export interface OperatorOptions {
@@ -68,6 +69,7 @@ export class Operator {
   private readonly options: OperatorOptions & typeof DEFAULTS;
   private readonly engine: Engine;
   private readonly observer: Observer;
+  private readonly log: Log;
   private readonly running = new AbortController();
   private readonly clients: Client[] = [];
   private readonly servers: Server[] = [];
@@ -81,7 +83,8 @@ export class Operator {
 
   constructor(given: OperatorOptions) {
     const options = (this.options = { ...DEFAULTS, ...given });
-    const { identity, controllers, log, clock } = options;
+    const { identity, controllers, clock } = options;
+    const log = (this.log = redactingLog(options.log, () => redactorOf(this.observer)));
     const { signal } = this.running;
     setMaxListeners(0, signal);
     if (options.metricsAddress !== "0") {
@@ -158,8 +161,8 @@ export class Operator {
 
   /** Resolves once the operator writes or stands by. If this throws, call `stop`. */
   async start(): Promise<void> {
-    const { metricsAddress, probeAddress, controllers, identity, namespace, log } = this.options;
-    const { metrics, elector } = this;
+    const { metricsAddress, probeAddress, controllers, identity, namespace } = this.options;
+    const { metrics, elector, log } = this;
     if (metrics) {
       const { registry } = metrics;
       const route: Route = async () => ({
@@ -224,6 +227,8 @@ export class Operator {
 
   private connect(connection: Connection): Client {
     const { identity, pingMs } = this.options;
+    const { token, password, "client-key-data": key } = connection.user;
+    redactorOf(this.observer).learnValues(connection, [token, password, key]);
     const onResponse = (method: string, code: string, host: string): void =>
       this.observer.requested?.(method, code, host);
     return new Client(connection, { userAgent: identity.operator, pingMs, onResponse });
@@ -236,7 +241,7 @@ export class Operator {
   }
 
   private async refuseIfLeaseIsHeld(): Promise<void> {
-    const { identity, namespace, log, clock } = this.options;
+    const { identity, namespace, clock } = this.options;
     const { signal } = this.running;
     const name = leaseName(identity);
     for (let failures = 1; !signal.aborted; failures++) {
@@ -251,7 +256,7 @@ export class Operator {
         if (hasCode(error, 403))
           throw new UserError(`${error.message}. Grant that, so that two replicas never write at once.`);
         if (!(error instanceof ConnectionError) && !hasCode(error, 429, 500, 502, 503, 504)) throw error;
-        if (failures === 1 && !signal.aborted) log.error(`Waiting for the API server: ${messageOf(error)}`);
+        if (failures === 1 && !signal.aborted) this.log.error(`Waiting for the API server: ${messageOf(error)}`);
         await clock.sleep(backoffMs(failures, 200, 5000), signal);
       }
     }

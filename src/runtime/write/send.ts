@@ -2,10 +2,13 @@ import { ApiError, ConnectionError, hasCode } from "../../kube/errors.js";
 import type { AnyObject } from "../../kube/objects.js";
 import type { ParentId } from "../api/mark.js";
 import type { ClusterApi } from "../clusters/index.js";
+import type { Observer } from "../observer.js";
 import type { Finding, Gate, Step, StepResult } from "../plan/index.js";
+import { redactorOf } from "../redaction/index.js";
 import { writeProblem } from "./write-problem.js";
 
 export interface SendHost {
+  observer: Observer;
   gate: Pick<Gate, "isOpen">;
   apiOf(cluster: string): ClusterApi | undefined;
   /** Whether a live read shows that the parent is gone. */
@@ -39,6 +42,6 @@ export async function send(step: Step, host: SendHost): Promise<StepResult> {
     const isFree = (step.failure?.count ?? 0) < FREE_RACES;
     if ((lostRace && isFree) || (write && !host.gate.isOpen())) return { is: "raced", found };
     const retryAfterMs = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
-    return { is: "failed", found, problem: writeProblem(step, error), retryAfterMs };
+    return { is: "failed", found, problem: writeProblem(step, error, redactorOf(host.observer)), retryAfterMs };
   }
 }

@@ -3,7 +3,7 @@ import { FIELDS, type Kind } from "../api/kind.js";
 import { describeRef, refTo, type Problem } from "../api/problem.js";
 import { oneLine } from "../api/text.js";
 import type { Step } from "../plan/index.js";
-import { redact } from "../secrets.js";
+import type { Redactor } from "../redaction/index.js";
 
 type Diagnosis = Pick<Problem, "reason" | "remedy" | "terminal">;
 
@@ -43,12 +43,14 @@ function verbOf(write: Step["write"]): string {
 }
 
 /** Names the step that failed, why, and what to do. */
-export function writeProblem({ kind, name, write, judged, claim }: Step, error: unknown): Problem {
+export function writeProblem({ kind, name, write, judged }: Step, error: unknown, redactor: Redactor): Problem {
   const object = refTo(kind, name);
   const verb = verbOf(write);
   // A strict patch is refused with the whole object in quotes, and the cause after it.
   const message = messageOf(error).replace(/^.*Invalid value: ".*": (?=strict decoding error)/s, "");
-  const cause = oneLine(redact(message, write?.object ?? claim?.desired, judged)).slice(0, 600);
+  // What a live read showed has not passed a watch.
+  redactor.learn([write?.object, judged]);
+  const cause = oneLine(redactor.text(message)).slice(0, 600);
   return {
     severity: "Error",
     object,

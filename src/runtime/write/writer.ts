@@ -1,6 +1,5 @@
 import { at, type Cancel, type Clock } from "../../kube/time.js";
 import type { Exclusion } from "../api/output.js";
-import type { Observer } from "../observer.js";
 import type { Batch, Step, StepResult } from "../plan/index.js";
 import { ensure } from "../values.js";
 import { Lanes, type Lane } from "./lanes.js";
@@ -9,7 +8,6 @@ import { send, type SendHost } from "./send.js";
 
 export interface WriterHost extends SendHost {
   clock: Clock;
-  observer: Observer;
   started(step: Step): void;
   finished(step: Step, result: StepResult): void;
   /** Asks for `dispatch` to be called soon. */

@@ -1,5 +1,5 @@
 import { applyPatch, type Operation } from "rfc6902";
-import { describeRef, isRecord, mapValues, messageOf, nameKey, refTo } from "../../../runtime/index.js";
+import { describeRef, isRecord, mapValues, nameKey, refTo } from "../../../runtime/index.js";
 import type { AnyObject, ApiResource, Attempt, ObjectName, Problem } from "../../../runtime/index.js";
 import type { Override } from "./api.js";
 import type { PlacedOverride } from "./plans.js";
@@ -29,8 +29,9 @@ function applyOne(object: AnyObject, operation: Override["patch"][number], ident
   try {
     const [error] = applyPatch(object, [operation as Operation]);
     if (error) return error.name === "TestError" ? "finds another value" : "names a field that is not there";
-  } catch (error) {
-    return `fails: ${messageOf(error)}`;
+  } catch {
+    // The library lets JavaScript's own TypeError through, which quotes the value.
+    return "names a field inside a value that is neither an object nor a list";
   }
   return identityOf(object) === identity ? undefined : "changes what the object is";
 }
