@@ -56,11 +56,11 @@ export interface Backend {
   rulesIn(route: KubeObject): PathRule[];
 }
 
-/** Whatever Go takes for white space, which is where Argo splits the header. */
-const SPACE = String.raw`[\s\v\x85\p{Z}]`;
-
-/** A Bearer token of under 12 characters gets no further than the gateway. Argo ignores the case of the scheme. */
-export const SHORT_TOKEN = `^${SPACE}*[Bb][Ee][Aa][Rr][Ee][Rr]${SPACE}+.{0,11}${SPACE}*$`;
+/**
+ * A Bearer token of under 12 characters gets no further than the gateway. Argo ignores the case of the scheme, and splits
+ * the header at any Unicode space. Envoy may match byte by byte, so all that is not visible ASCII counts as space.
+ */
+export const SHORT_TOKEN = "^[^!-~]*[Bb][Ee][Aa][Rr][Ee][Rr][^!-~]+([!-~][^!-~]*){0,11}$";
 
 /** Shows in access logs, and tells which endpoint a live rule is for. */
 export const ruleName = ({ field, path }: Endpoint): string => generatedName(field.split(".").slice(1, 3), field, path);

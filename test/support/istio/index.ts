@@ -72,7 +72,7 @@ function normalise(target: string) {
 
 function stringMatches({ exact, prefix, regex }, text: string | undefined) {
   if (text === undefined) return false;
-  if (regex !== undefined) return new RegExp(`^(?:${regex})$`, regex.includes("\\p{") ? "u" : "").test(text);
+  if (regex !== undefined) return new RegExp(`^(?:${regex})$`).test(text);
   return exact === undefined ? text.startsWith(prefix) : text === exact;
 }
 
