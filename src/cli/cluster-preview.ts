@@ -4,6 +4,7 @@ import { Discoverer } from "../kube/discovery.js";
 import { hasCode } from "../kube/errors.js";
 import { podNamespace } from "../kube/kubeconfig.js";
 import { groupOf, qualifiedPlural, type AnyObject } from "../kube/objects.js";
+import { admit } from "../manifests/admit.js";
 import { readInputs, type InputFile } from "../manifests/files.js";
 import { loadManifests } from "../manifests/load.js";
 import { ResourceCatalog, resourceDefinedBy } from "../manifests/resources.js";
@@ -32,12 +33,13 @@ const CONCURRENT_READS = 16;
 
 const keyOf = (object: AnyObject): string => `${groupOf(object.apiVersion)} ${describeRef(refTo(object))}`;
 
-/** Each manifest as it would be stored if it were applied now. */
+/** Each manifest as it would be stored if it were applied now, less those that would be refused. */
 async function asApplied(
   client: Client,
   catalog: ResourceCatalog,
   waiting: AnyObject[],
   before: readonly AnyObject[],
+  isAdmitted: (object: AnyObject, stored: AnyObject | undefined) => boolean,
 ): Promise<AnyObject[]> {
   const applied: AnyObject[] = [];
   const former = new Map(before.map((object) => [keyOf(object), object]));
@@ -49,7 +51,7 @@ async function asApplied(
           if (!hasCode(error, 403) || object.kind !== Secret.kind) throw error;
           return undefined;
         });
-      applied.push(predictUserApply(stored, object, former.get(keyOf(object))));
+      if (isAdmitted(object, stored)) applied.push(predictUserApply(stored, object, former.get(keyOf(object))));
     }
   };
   await Promise.all(Array.from({ length: CONCURRENT_READS }, work));
@@ -88,7 +90,13 @@ export async function previewCluster(
       controllers.some(({ readsAnyKind }) => readsAnyKind) ||
       kinds.some(({ group, kind }) => kind === object.kind && group === groupOf(object.apiVersion));
     const catalog = new ResourceCatalog(manifests.resources);
-    const objects = await asApplied(client, catalog, manifests.objects.filter(matters), before.objects);
+    const objects = await asApplied(
+      client,
+      catalog,
+      manifests.objects.filter(matters),
+      before.objects,
+      (object, stored) => admit(manifests, loading.kinds, object, stored),
+    );
 
     // Files may come before the CRDs that they need, ours above all.
     const inFiles = objects.map(({ apiVersion, kind }) => catalog.resolve(apiVersion, kind));

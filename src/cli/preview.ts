@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
 import type { AnyObject } from "../kube/objects.js";
+import { admit } from "../manifests/admit.js";
 import { readInputs, type InputFile } from "../manifests/files.js";
 import { loadManifests, type LocatedProblem, type Manifests } from "../manifests/load.js";
 import { describeRef, refTo } from "../runtime/api/problem.js";
@@ -55,24 +56,30 @@ export function warnIfEmpty({ objects, problems, encrypted }: Manifests): void {
   });
 }
 
-/** Derives from texts alone. `written` is what an earlier preview has left. */
+/** Derives from texts alone. `written` is what an earlier preview has left, and `stored` is what that was given. */
 export async function previewTexts(
   product: Product,
   files: readonly InputFile[],
   { identity, controllers, brake }: Pick<Selection, "identity" | "controllers"> & Partial<Selection>,
   flags: PreviewFlags,
   written: readonly AnyObject[] = [],
+  stored: readonly AnyObject[] = [],
 ): Promise<Preview> {
-  const manifests = loadManifests(files, {
-    kinds: knownKinds(product, controllers),
-    defaultNamespace: flags.namespace ?? "default",
-  });
+  const kinds = knownKinds(product, controllers);
+  const manifests = loadManifests(files, { kinds, defaultNamespace: flags.namespace ?? "default" });
   warnIfEmpty(manifests);
+  const former = new Map(stored.map((object) => [describeRef(refTo(object)), object]));
+  // The files before a change stand for what is stored.
+  const isStored = files.every(({ mayBeBroken }) => mayBeBroken);
+  const objects = manifests.objects.flatMap((object) => {
+    const before = former.get(describeRef(refTo(object)));
+    return isStored || admit(manifests, kinds, object, before) ? object : (before ?? []);
+  });
   const simulation = await simulate({
     identity,
     controllers,
     brake,
-    objects: manifests.objects,
+    objects,
     written,
     resources: manifests.resources,
     stateNamespace: flags.operatorNamespace ?? "default",

@@ -25,7 +25,7 @@ it.each([
   ["[]", undefined, []],
   [JSON.stringify({ hooks: TWO, "a/b": "\u00e9" }, null, "\t").replaceAll("/", "\\/"), "hooks", TWO],
   ['{"hooks": null}', "hooks", []],
-])("reads %j", (text, field, cidrs) => expect(parseAddressList(text, field)).toEqual({ cidrs }));
+])("reads %j", (text, field, cidrs) => expect(parseAddressList(text, field)).toMatchObject({ cidrs }));
 
 it.each([
   ...["10.1", "010.0.0.1", "1", "192.0.2.0/33", "::/129", "fe80::1%eth0", "192.0.2.0/", "<html>"].map((text) => [

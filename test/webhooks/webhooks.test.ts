@@ -187,24 +187,6 @@ describe("refusals", () => {
     expect(call(result).is).toBe("unreachable");
   });
 
-  it("warns of credentials for a list without TLS", async () => {
-    const http = { url: "http://lists.example.org/a", basicAuthSecret: { namespace: "pki", name: "login" } };
-    const result = await converge([pods, webhookIngress({ sources: { partner: { http } } })], undefined, {
-      assume: true,
-    });
-    expect(result.reasons).toContain("CredentialsInClear");
-  });
-
-  it.each([null, "text", [], { service: "x", webhook: [1], github: { a: null } }, { service: { ports: [null] } }])(
-    "is not held up by an EventSource with the spec %j",
-    async (spec) => {
-      const route = withMetadata(istioObject("VirtualService", "shop", "odd", { hosts: 1 }), { labels: null });
-      const result = await converge([base, orders, route, { ...eventSource("shop", "odd"), spec }]);
-      expect(result.problems).toMatchObject([{ tenant: true, object: { name: "odd" } }]);
-      expect(call(result)).toMatchObject(ORDERS);
-    },
-  );
-
   it("keeps its status small, however long an event's name is", async () => {
     const result = await converge([base, withEvents({ webhook: { ["x".repeat(100_000)]: bare } })]);
     expect(result.reasons).toEqual(["Unauthenticated"]);

@@ -11,7 +11,7 @@ import {
   type Reader,
 } from "../../runtime/index.js";
 import type { GatewayProfile } from "../gateway/api.js";
-import { canonicalList } from "../gateway/lists/addresses.js";
+import { ambiguityWarnings, canonicalList } from "../gateway/lists/addresses.js";
 import { hostsIn, type Entrance, type Pods } from "../gateway/model.js";
 import { listsOfProfile } from "../gateway/profile-controller.js";
 import { asFields, asLabels, asText, fieldsIn, type Fields } from "../gateway/unchecked.js";
@@ -66,7 +66,7 @@ export function allowListOf(
       message: `spec.allowFrom.cidrs ${fixed.fault}, and admits nobody`,
       remedy: "Correct that entry.",
     });
-  }
+  } else problems.push(...ambiguityWarnings("spec.allowFrom.cidrs", fixed.ambiguities));
   const lists = sources.flatMap((source) => {
     if (!profile) return [];
     const {

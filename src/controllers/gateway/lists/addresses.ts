@@ -1,45 +1,14 @@
-import ipaddr from "ipaddr.js";
 import { parseDocument, visit } from "yaml";
-import { compareText, isRecord, own } from "../../../runtime/index.js";
+import { compareText, isRecord, own, type Problem } from "../../../runtime/index.js";
 import { MAX_ADDRESSES } from "./api.js";
+import { ambiguityOf, parseRange, rangeText, withoutComment, type Ambiguity, type Range } from "./ranges.js";
 
 /** A fault completes a sentence about the text, and quotes none of it. */
-export type AddressList = { cidrs: string[]; fault?: undefined } | { fault: string };
-
-interface Range {
-  bytes: number[];
-  prefix: number;
-}
-
-function parseAddress(text: string): ipaddr.IPv4 | ipaddr.IPv6 | undefined {
-  // ipaddr.js would also take 10.1 and 010.0.0.1, which other parsers read differently.
-  const dotted = text.includes(".") ? text.slice(text.lastIndexOf(":") + 1) : undefined;
-  if (dotted !== undefined && !ipaddr.IPv4.isValidFourPartDecimal(dotted)) return undefined;
-  try {
-    return dotted === text ? ipaddr.IPv4.parse(text) : ipaddr.IPv6.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
-function parseRange(entry: string): Range[] | undefined {
-  const [, text = "", length] = /^([0-9a-f:.]+)(?:\/(\d{1,3}))?$/i.exec(entry) ?? [];
-  const address = parseAddress(text);
-  if (!address) return undefined;
-  const bytes = address.toByteArray();
-  const prefix = length === undefined ? bytes.length * 8 : Number(length);
-  if (prefix > bytes.length * 8) return undefined;
-  const mask = (index: number): number => 0xff00 >> Math.min(8, Math.max(0, prefix - index * 8));
-  const network = bytes.map((byte, index) => byte & mask(index));
-  // A gateway sees such a sender under its IPv4 address, unless a proxy forwards this form.
-  const isMapped = prefix >= 96 && address.range() === "ipv4Mapped";
-  return [{ bytes: network, prefix }, ...(isMapped ? [{ bytes: network.slice(12), prefix: prefix - 96 }] : [])];
-}
+export type AddressList = { cidrs: string[]; ambiguities?: Ambiguity[]; fault?: undefined } | { fault: string };
 
 const sortKey = ({ bytes, prefix }: Range): string => Buffer.from([bytes.length, ...bytes, prefix]).toString("hex");
 
-const withoutComments = (lines: readonly string[]): string[] =>
-  lines.map((line) => (line.split("#", 1)[0] ?? "").trim()).filter((line) => line !== "");
+const withoutComments = (lines: readonly string[]): string[] => lines.map(withoutComment).filter((line) => line !== "");
 
 /** Networks without host bits, each once, IPv4 first. One bad entry spoils the list: half a list locks senders out. */
 export function canonicalList(entries: readonly string[]): AddressList {
@@ -52,7 +21,20 @@ export function canonicalList(entries: readonly string[]): AddressList {
     if (counted.add(keyed.at(-1)?.[0]).size > MAX_ADDRESSES) return { fault: `has more than ${MAX_ADDRESSES} entries` };
   }
   const sorted = [...ranges].sort(([a], [b]) => compareText(a, b));
-  return { cidrs: sorted.map(([, { bytes, prefix }]) => `${ipaddr.fromByteArray(bytes).toString()}/${prefix}`) };
+  const ambiguities = entries.flatMap((entry) => ambiguityOf(entry) ?? []);
+  return {
+    cidrs: sorted.map(([, range]) => rangeText(range)),
+    ambiguities: ambiguities.length > 0 ? ambiguities : undefined,
+  };
+}
+
+/** A stored range with host bits stays in force, and its owner is told what it admits. */
+export function ambiguityWarnings(field: string, ambiguities: readonly Ambiguity[] = []): Problem[] {
+  const [first, ...others] = ambiguities;
+  if (!first) return [];
+  const more = others.length > 0 ? `. So it is with ${others.length} more` : "";
+  const message = `In ${field}, ${first.message}, and admits all of ${first.network}${more}`;
+  return [{ severity: "Warning", reason: "AmbiguousRange", message, remedy: first.remedy }];
 }
 
 /** Each alias costs the parser a search of the whole document. */

@@ -1,6 +1,7 @@
 // Lists of addresses, as a WebhookIngress and a GatewayProfile define them.
 import * as z from "zod";
-import { fields, withRules } from "../../../runtime/index.js";
+import { fields, withNewValueRule, withRules } from "../../../runtime/index.js";
+import { ambiguityOf } from "./ranges.js";
 
 export const MAX_ADDRESSES = 5000;
 const SOURCE_KEY = "^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
@@ -32,10 +33,14 @@ const caConfigMap = z
   .optional()
   .describe("A private CA for the URL, in place of the public ones.");
 
-export const cidr = z
-  .string()
-  .max(256)
-  .regex(/^\s*([0-9a-fA-F]*[.:][0-9a-fA-F:.]+(\/[0-9]{1,3})?)?\s*(#.*)?$/, "must be an IP address or a CIDR");
+/** The chart's address-ranges.yaml has the API server apply the same rule. */
+export const cidr = withNewValueRule(
+  z
+    .string()
+    .max(256)
+    .regex(/^\s*([0-9a-fA-F]*[.:][0-9a-fA-F:.]+(\/[0-9]{1,3})?)?\s*(#.*)?$/, "must be an IP address or a CIDR"),
+  ambiguityOf,
+);
 
 const source = withRules(
   z.object({

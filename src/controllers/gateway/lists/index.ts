@@ -1,8 +1,10 @@
 // Keeps lists of addresses current, and the last good one through a failure.
 import * as z from "zod";
 import { compareText, digest, durationMs, timestamp, type Problem, type Reader } from "../../../runtime/index.js";
+import { ambiguityWarnings } from "./addresses.js";
 import type { AddressSource, SourceStatus } from "./api.js";
-import { exposedCredentials, readSource } from "./sources.js";
+import { admitsEveryone, type Ambiguity } from "./ranges.js";
+import { exposesCredentials, readSource, type Reading } from "./sources.js";
 
 const savedList = z.object({ cidrs: z.array(z.string()), staleSince: z.number().optional() });
 type SavedList = z.infer<typeof savedList>;
@@ -16,13 +18,26 @@ interface Resolution {
   list?: SavedList;
   isAssumed?: boolean;
   fault?: string;
+  ambiguities?: Ambiguity[];
   /** When the list was last known to be right. */
   goodAt?: number;
 }
 
-function resolve(source: AddressSource, saved: SavedList | undefined, intervalMs: number, read: Reader): Resolution {
-  const reading = readSource(source, intervalMs, read);
-  if (reading.is === "good") return { list: { cidrs: reading.cidrs }, goodAt: reading.fetchedAt };
+/** No API server checks a ConfigMap's list, so a range with host bits is refused here, unless it is in force already. */
+function withoutNewAmbiguity(reading: Reading, saved: SavedList | undefined): Reading {
+  if (reading.is !== "good") return reading;
+  const inForce = new Set(saved?.cidrs);
+  const added = reading.ambiguities?.find(({ network }) => !inForce.has(network));
+  return added ? { is: "bad", fault: `in its ConfigMap, ${added.message}. ${added.remedy.slice(0, -1)}` } : reading;
+}
+
+function resolve(source: AddressSource, last: SavedList | undefined, intervalMs: number, read: Reader): Resolution {
+  const given = readSource(source, intervalMs, read);
+  const reading = source.configMap ? withoutNewAmbiguity(given, last) : given;
+  if (reading.is === "good")
+    return { list: { cidrs: reading.cidrs }, ambiguities: reading.ambiguities, goodAt: reading.fetchedAt };
+  const isFetched = source.github ?? source.http;
+  const saved = isFetched && last && admitsEveryone(last.cidrs) ? undefined : last;
   if (saved && reading.is === "skipped") return { list: saved };
   if (saved) {
     // The time of each success is not saved, since that would be a write per poll. The last came an interval earlier.
@@ -46,6 +61,16 @@ function problemWith(name: string, { list, fault }: Resolution): Problem | undef
   if (list.cidrs.length > 0) return undefined;
   const message = `The source ${name} lists no address, so it admits nobody`;
   return { severity: "Warning", reason: "IPListEmpty", message, remedy: `Add addresses, or remove ${field}.` };
+}
+
+function problemsOf(name: string, source: AddressSource, resolution: Resolution): Problem[] {
+  if (exposesCredentials(source)) {
+    const outcome = resolution.list ? "keeps its last good list" : "admits nobody";
+    const message = `The source ${name} is not fetched, since its credentials would go without TLS. It ${outcome}`;
+    return [{ severity: "Error", reason: "CredentialsInClear", message, remedy: "Use an https URL." }];
+  }
+  const problem = problemWith(name, resolution);
+  return problem ? [problem] : ambiguityWarnings(`the source ${name}`, resolution.ambiguities);
 }
 
 function statusOf(name: string, { list }: Resolution): SourceStatus {
@@ -84,7 +109,7 @@ export function currentLists(
     const resolution = resolve(source, saved?.lists[definition], intervalMs, read);
     const canFail = source.github ?? source.http ?? source.configMap;
     if (canFail && resolution.list && !resolution.isAssumed) lists[definition] = resolution.list;
-    return [name, resolution] as const;
+    return [name, resolution, source] as const;
   });
   const statuses = resolved.map(([name, resolution]) => statusOf(name, resolution));
   const goodAt = resolved.flatMap(([, resolution]) => resolution.goodAt ?? []);
@@ -92,9 +117,7 @@ export function currentLists(
     allowed: new Map(resolved.map(([name, { list }]) => [name, list?.cidrs ?? (stateLost ? undefined : [])])),
     state: saved || Object.keys(lists).length > 0 ? { lists } : undefined,
     statuses,
-    problems: resolved
-      .flatMap(([name, resolution]) => problemWith(name, resolution) ?? [])
-      .concat(exposedCredentials(sources)),
+    problems: resolved.flatMap(([name, resolution, source]) => problemsOf(name, source, resolution)),
     notes: statuses.map(noteOn),
     times: goodAt.length > 0 ? { ip_list_age_seconds: Math.min(...goodAt) } : {},
   };

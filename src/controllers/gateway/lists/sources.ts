@@ -1,12 +1,13 @@
 import { ConfigMap, defineMemo, describeRef, refTo, Secret, textAt } from "../../../runtime/index.js";
-import type { Kind, ObjectName, Problem, Reader } from "../../../runtime/index.js";
+import type { Kind, ObjectName, Reader } from "../../../runtime/index.js";
 import { parseCertificates } from "../../certificates/pem.js";
 import { canonicalList, parseAddressList, type AddressList } from "./addresses.js";
 import type { AddressSource } from "./api.js";
+import { admitsEveryone, type Ambiguity } from "./ranges.js";
 
 /** What one look at a source gave. */
 export type Reading =
-  | { is: "good"; cidrs: string[]; fetchedAt?: number }
+  | { is: "good"; cidrs: string[]; ambiguities?: Ambiguity[]; fetchedAt?: number }
   | { is: "bad"; fault: string }
   /** An object that does not exist, or a URL that this command does not contact. `render` may assume either. */
   | { is: "absent" | "skipped"; input: string; fault: string };
@@ -27,7 +28,7 @@ const listed = defineMemo({
 });
 
 const judge = (subject: string, list: AddressList): Reading =>
-  list.fault === undefined ? { is: "good", cidrs: list.cidrs } : { is: "bad", fault: `${subject} ${list.fault}` };
+  list.fault === undefined ? { is: "good", ...list } : { is: "bad", fault: `${subject} ${list.fault}` };
 
 /** Continues with the text under each key. */
 function withKeys(
@@ -69,7 +70,10 @@ function readUrl(
   if (reading.is !== "good") return reading;
   // Nobody decided this, as an administrator does who empties a ConfigMap.
   if (reading.cidrs.length === 0) return { is: "bad", fault: `${input} gave an empty list` };
-  return { ...reading, fetchedAt: result.at };
+  if (admitsEveryone(reading.cidrs))
+    return { is: "bad", fault: `${input} gave a list that admits half of the Internet or more, as only any: true may` };
+  // Host bits are its publisher's way of writing, which nobody here can correct.
+  return { is: "good", cidrs: reading.cidrs, fetchedAt: result.at };
 }
 
 function look({ github, http, configMap, cidrs, any }: AddressSource, intervalMs: number, read: Reader): Reading {
@@ -94,15 +98,15 @@ function look({ github, http, configMap, cidrs, any }: AddressSource, intervalMs
   return judge("cidrs", read.memo(listed, (any ? EVERY_ADDRESS : (cidrs ?? [])).join("\n")));
 }
 
+/** A redirect takes credentials to no other origin, and loopback never goes through a proxy, so the first URL decides. */
+export function exposesCredentials({ github, http }: AddressSource): boolean {
+  const url = (github?.tokenSecret && github.url) ?? (http?.basicAuthSecret && http.url);
+  if (!url?.startsWith("http:")) return false;
+  return !URL.canParse(url) || !/^(localhost|127(\.\d+){3}|\[::1\])$/.test(new URL(url).hostname);
+}
+
 export function readSource(source: AddressSource, intervalMs: number, read: Reader): Reading {
+  if (exposesCredentials(source)) return { is: "bad", fault: "its URL is not fetched" };
   const { value, problem } = read.attempt(() => look(source, intervalMs, read));
   return value ?? { is: "bad", fault: problem.message };
 }
-
-export const exposedCredentials = (sources: readonly [string, AddressSource][]): Problem[] =>
-  sources.flatMap(([name, { github, http }]) => {
-    const url = (github?.tokenSecret && github.url) ?? (http?.basicAuthSecret && http.url);
-    if (!url || !/^http:\/\/(?!(localhost|127[.\d]+|\[::1\])(:\d+)?([/?]|$))/.test(url)) return [];
-    const message = `The source ${name} sends its credentials without TLS`;
-    return { severity: "Warning", reason: "CredentialsInClear", message, remedy: "Use an https URL." } as const;
-  });

@@ -1,0 +1,22 @@
+import { groupOf, type AnyObject } from "../kube/objects.js";
+import type { Kind } from "../runtime/api/kind.js";
+import { objectionsToNew } from "../runtime/api/new-values.js";
+import { refTo } from "../runtime/api/problem.js";
+import type { Manifests } from "./load.js";
+
+/** Whether the API server would take `object` in place of `stored`. If not, the reasons join the manifests' problems. */
+export function admit(
+  manifests: Manifests,
+  kinds: readonly Kind[],
+  object: AnyObject,
+  stored: AnyObject | undefined,
+): boolean {
+  const schema = kinds.find(({ group, kind }) => kind === object.kind && group === groupOf(object.apiVersion))?.schema;
+  const objections = schema ? objectionsToNew(schema.spec, object.spec, stored?.spec) : [];
+  const ref = refTo(object);
+  for (const { message, remedy } of objections) {
+    const location = manifests.locate(ref);
+    manifests.problems.push({ severity: "Error", reason: "Invalid", object: ref, location, message, remedy });
+  }
+  return objections.length === 0;
+}
