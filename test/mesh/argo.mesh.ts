@@ -13,6 +13,7 @@ import { SECRET, startBus, startEventSource } from "./lab/argo.js";
 import { keepSending, send } from "./lab/client.js";
 import { onIstioKinds, profile } from "./lab/backend.js";
 import { untilStatus, useMesh } from "./lab/index.js";
+import { GATEWAY_PORT } from "./lab/lab.js";
 import { BRIDGE, SENDERS } from "./lab/network.js";
 import type { Proxy } from "./lab/proxy.js";
 
@@ -158,7 +159,7 @@ it("a short token stops at the gateway, in every spelling that Argo accepts", as
 
   // Argo would read only the first of two headers, so the gateway must pass on the joined value that it has tested.
   const twice = https.request({
-    ...{ host: gateway.address, servername: "hooks.example.org", rejectUnauthorized: false },
+    ...{ host: gateway.address, port: GATEWAY_PORT, servername: "hooks.example.org", rejectUnauthorized: false },
     ...{ method: "POST", path: "/shop/short/push", localAddress: SENDERS.listed },
     headers: { ...JSON_TYPE, host: "hooks.example.org", authorization: ["Bearer abc", SECRET] },
   });

@@ -378,3 +378,18 @@ it("edits a list, and publishes, while a passthrough Gateway for other pods hang
   expect(hanging.hits).toBe(1);
   operator.proxy.resetConnections();
 });
+
+it("publishes a signed endpoint only once it has seen a value in its Secret", async () => {
+  const push = { webhook: { port: "12000", endpoint: "/push" }, webhookSecret: { name: "signing", key: "k" } };
+  const signed = eventSource("shop", "orders", { github: { push } });
+  await cluster.apply(base, webhookIngress(), signed, argoService(signed), secret("shop", "signing", { k: "value" }));
+  const proxy = await cluster.proxy();
+  const refusal = proxy.inject(({ path }) => path.includes("/secrets/signing"), { answer: 403 });
+  await cluster.operator({ proxy });
+  await cluster.untilReason("WebhookIngress", "hooks", "Forbidden");
+  expect(await cluster.list("VirtualService")).toEqual([]);
+  refusal();
+  await untilCall("192.0.2.1", "forwarded");
+  await cluster.apply(secret("shop", "signing", { k: "" }));
+  await untilCall("192.0.2.1", "unreachable");
+});

@@ -46,8 +46,12 @@ it("the API server and diff refuse it, and let a stored one be", async () => {
   const stored = "192.0.2.7/24";
   await cluster.apply(HOLDERS.map((holder) => holder([stored], "old")));
   expect(await helm(["install", "mesh", CHART, "--skip-crds"], cluster.plane.kubeconfig)).toMatchObject({ code: 0 });
-  let attempts = 0;
-  await eventually(() => expect(cluster.apply(HOLDERS[0]([TYPO], `first-${attempts++}`))).rejects.toThrow(READINGS));
+  const trial = { body: HOLDERS[1]([TYPO]), query: { dryRun: "All" } };
+  await eventually(() =>
+    expect(cluster.client.call("POST", "/apis/meshwright.dev/v1alpha1/gatewayprofiles", trial)).rejects.toThrow(
+      READINGS,
+    ),
+  );
 
   const many = Array.from({ length: 4998 }, (_, i) => `10.${i >> 8}.${i & 255}.0/24`);
   for (const holder of HOLDERS) {
