@@ -149,6 +149,7 @@ rules:
   resources:
   - configmaps
   - namespaces
+  - pods
   verbs:
   - get
   - list
@@ -181,7 +182,11 @@ rules:
 - apiGroups:
   - serving.kserve.io
   resources:
+  - clusterservingruntimes
+  - inferencegraphs
   - inferenceservices
+  - llminferenceservices
+  - servingruntimes
   verbs:
   - get
   - list
@@ -189,9 +194,13 @@ rules:
 - apiGroups:
   - apiextensions.k8s.io
   resourceNames:
+  - clusterservingruntimes.serving.kserve.io
+  - inferencegraphs.serving.kserve.io
   - inferencemtlses.meshwright.dev
   - inferenceservices.serving.kserve.io
+  - llminferenceservices.serving.kserve.io
   - peerauthentications.security.istio.io
+  - servingruntimes.serving.kserve.io
   resources:
   - customresourcedefinitions
   verbs:

@@ -1,4 +1,4 @@
-# Strict mutual TLS for every KServe predictor, with its metrics ports left open.
+# Strict mutual TLS for every KServe model, with its metrics ports left open.
 apiVersion: meshwright.dev/v1alpha1
 kind: InferenceMTLS
 metadata:

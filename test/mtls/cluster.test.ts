@@ -2,7 +2,20 @@ import { expect, it } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import { asRendered, namespace, render } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
-import { defaultMode, MESHED, mtls, policy, service } from "./fixture.js";
+import {
+  defaultMode,
+  graph,
+  llm,
+  MESHED,
+  model,
+  mtls,
+  pod,
+  policy,
+  runtime,
+  service,
+  serving,
+  SIDECAR,
+} from "./fixture.js";
 
 const cluster = useCluster({ controllers: "mtls" });
 const KIND = "PeerAuthentication";
@@ -166,4 +179,118 @@ it("a pruned and restored InferenceMTLS keeps its pods from a laxer rival, acros
   await operator.stop();
   await (await cluster.operator()).settled();
   expect(await modes()).toEqual(["STRICT"]);
+});
+
+const openPorts = async (key: string) => Object.keys((await cluster.get(KIND, key)).spec.portLevelMtls ?? {});
+const onRuntime = (ns: string) => model(ns, { predictor: { model: { runtime: "server" } } }, {}, "custom");
+
+it("follows real pods, watches only those of models, and derives nothing for a replica", async () => {
+  const { ns, key, operator } = await running();
+  const bento = { ...serving(3000), ...SIDECAR };
+  await cluster.apply(pod(ns, bento));
+  await eventually(async () => expect(await openPorts(key)).toEqual(["8086"]));
+  await operator.settled();
+  operator.derivations = 0;
+  await cluster.apply(pod(ns, bento, { name: "replica" }), pod(ns, {}, { name: "web", labels: { app: "web" } }));
+  await cluster.patch("Pod", `${ns}/replica`, { status: { phase: "Running" } }, "status");
+  await operator.settled();
+  const watches = operator.view.watches().filter(({ kind }) => kind.kind === "Pod");
+  expect([operator.derivations, watches.map(({ held }) => held().length)]).toEqual([0, [2]]);
+
+  await cluster.apply(pod(ns, {}, { name: "bare" }));
+  await cluster.until("InferenceMTLS", "models", {
+    status: { counts: { protected: 0, unprotected: 1 }, problems: [{ reason: "ModelNotInMesh" }] },
+  });
+});
+
+it.each(["pods", "servingruntimes"])(
+  "opens no port and vouches for nothing while it cannot read %s",
+  async (plural) => {
+    const { key, operator } = await running({}, onRuntime, (ns) => runtime(ns, serving(3000)));
+    await operator.stop();
+    const fresh = await cluster.namespace("ml", MESHED);
+    await cluster.apply(onRuntime(fresh), runtime(fresh, serving(8080)));
+    const proxy = await cluster.proxy();
+    const mend = proxy.inject(({ path }) => path.includes(`/${plural}`), { answer: 403 });
+    await cluster.operator({ proxy });
+    await cluster.until(KIND, `${fresh}/models-predictor`, { spec: { mtls: { mode: "STRICT" } } });
+    await cluster.untilReason("InferenceMTLS", "models", "Forbidden");
+    await cluster.until("InferenceMTLS", "models", { status: { counts: { protected: 0, unknownProtection: 3 } } });
+    expect([await openPorts(key), await openPorts(`${fresh}/models-predictor`)]).toEqual([["8086"], []]);
+    mend();
+    await eventually(async () => expect(await openPorts(`${fresh}/models-predictor`)).toEqual(["3000", "8086"]));
+  },
+);
+
+it("keeps a graph's policy while it cannot read graphs, and removes it with the graph", async () => {
+  const { ns, operator } = await running({}, graph);
+  await operator.stop();
+  await cluster.delete("InferenceGraph", `${ns}/chain`);
+  const proxy = await cluster.proxy();
+  const mend = proxy.inject(({ path }) => path.includes("/inferencegraphs"), { answer: 403 });
+  const blind = await cluster.operator({ proxy });
+  await cluster.untilReason("InferenceMTLS", "models", "Forbidden");
+  await blind.settled();
+  expect(await names(ns)).toHaveLength(2);
+  mend();
+  await eventually(async () => expect(await names(ns)).toEqual(["models-predictor"]));
+});
+
+async function removeCrds(...plurals: string[]) {
+  const crds = plurals.map((plural) => `${plural}.serving.kserve.io`);
+  for (const crd of crds) await cluster.delete("CustomResourceDefinition", crd);
+  for (const crd of crds) await cluster.untilGone("CustomResourceDefinition", crd);
+}
+
+it("needs none of KServe's other CRDs, and covers a kind that is installed later", async () => {
+  await removeCrds("inferencegraphs", "llminferenceservices", "servingruntimes", "clusterservingruntimes");
+  const { ns, key } = await running({}, (ns) => model(ns, { predictor: { sklearn: {} } }, {}, "second"));
+  expect(await cluster.untilReason("InferenceMTLS", "models")).toMatchObject({
+    counts: { protected: 2 },
+    problemCount: 0,
+  });
+  expect(await openPorts(key)).toEqual(["3000", "8086"]);
+  const crd = structuredClone(cluster.crds.find(({ spec }) => spec.names.kind === "LLMInferenceService")!);
+  crd.spec.versions = [{ ...crd.spec.versions[0], name: "v1alpha2", storage: true }];
+  await cluster.apply(crd, { ...llm(ns), apiVersion: "serving.kserve.io/v1alpha2" });
+  await cluster.until(KIND, `${ns}/models-llm`);
+  await removeCrds("llminferenceservices");
+});
+
+it("waits for the CRD of InferenceServices, unless KServe serves LLMs alone", async () => {
+  await removeCrds("inferenceservices");
+  const ns = await cluster.namespace("ml", MESHED);
+  await cluster.apply(mtls());
+  await cluster.operator();
+  await cluster.untilReason("InferenceMTLS", "models", "CRDMissing");
+  await cluster.apply(llm(ns));
+  await cluster.untilReason("InferenceMTLS", "models");
+  expect(await names(ns)).toEqual(["models-llm"]);
+});
+
+it("keeps the components that an earlier CRD filled in, and names what they leave open", async () => {
+  const crd = cluster.crds.find(({ spec }) => spec.names.kind === "InferenceMTLS")!;
+  const earlier = structuredClone(crd);
+  earlier.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.components.default = ["predictor"];
+  const stored = async (name: string) => {
+    await cluster.apply(mtls({}, name));
+    return (await cluster.get("InferenceMTLS", name)).spec.components;
+  };
+  await cluster.apply(earlier);
+  await eventually(async () => expect(await stored("models")).toEqual(["predictor"]));
+  await cluster.delete("InferenceMTLS", "models");
+  await cluster.apply(mtls());
+  await cluster.apply(crd);
+  await eventually(async () => {
+    const components = await stored("new");
+    await cluster.delete("InferenceMTLS", "new");
+    expect(components).toBeUndefined();
+  });
+
+  const { ns } = await running({}, (ns) => model(ns, { transformer: {} }, {}, "second"));
+  const { problems } = await cluster.untilReason("InferenceMTLS", "models");
+  expect(problems).toMatchObject([{ reason: "ComponentNotCovered", object: `InferenceService ${ns}/second` }]);
+  expect(await names(ns)).toEqual(["models-predictor"]);
+  await cluster.patch("InferenceMTLS", "models", { spec: { components: null } });
+  await cluster.until(KIND, `${ns}/models-transformer`);
 });

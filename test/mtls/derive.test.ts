@@ -35,7 +35,7 @@ it.each([
 ])("takes a service's mode from %s", async (_, inputs, services) => {
   const result = await derive(mtls({ deploymentModes: ["Serverless"] }), ...inputs);
   expect(result.objects).toHaveLength(services);
-  expect(result.status("models").counts).toEqual({ services, skippedByMode: 1 - services, unknownMode: 0 });
+  expect(result.status("models").counts).toMatchObject({ services, skippedByMode: 1 - services, unknownMode: 0 });
 });
 
 it.each([
@@ -80,8 +80,9 @@ it("keeps names valid and apart when the parents' names are as long as can be", 
   expect(objects.map(({ metadata }) => metadata.name.length)).toEqual([63, 63]);
 });
 
-it("refuses policyName with several components", async () => {
-  expect((await derive(mtls({ policyName: "x", components: ["predictor", "explainer"] }))).reasons).toEqual([
-    "Invalid",
-  ]);
-});
+it.each([[["predictor", "explainer"]], [["graph"]]])(
+  "refuses policyName with the components %j",
+  async (components) => {
+    expect((await derive(mtls({ policyName: "x", components }))).reasons).toEqual(["Invalid"]);
+  },
+);

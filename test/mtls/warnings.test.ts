@@ -10,7 +10,7 @@ it.each([
   [MESHED, { labels: { [INJECT]: "false" } }, {}, ["ModelNotInMesh"]],
   [MESHED, {}, { predictor: { annotations: { [INJECT]: "false" } } }, ["ModelNotInMesh"]],
   [MESHED, { annotations: { [INJECT]: "false" } }, { predictor: { labels: { [INJECT]: "true" } } }, []],
-  [MESHED, {}, { transformer: { labels: { [INJECT]: "false" } } }, []],
+  [MESHED, {}, { transformer: { labels: { [INJECT]: "false" } } }, ["ModelNotInMesh"]],
   [AMBIENT, { annotations: { [INJECT]: "false" } }, {}, []],
   [AMBIENT, { labels: { "istio.io/dataplane-mode": "none" } }, {}, ["ModelNotInMesh"]],
 ])("in a namespace with %j, a model with %j and %j gets %j", async (labels, metadata, spec, reasons) => {

@@ -627,6 +627,12 @@ spec:
     - jsonPath: .status.counts.services
       name: Services
       type: integer
+    - jsonPath: .status.counts.protected
+      name: Protected
+      type: integer
+    - jsonPath: .status.counts.unprotected
+      name: Unprotected
+      type: integer
     - jsonPath: .status.objects.inStep
       name: Policies
       type: integer
@@ -636,7 +642,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Gives KServe's pods strict mutual TLS, in every namespace that holds an InferenceService.
+        description: Gives KServe's pods strict mutual TLS, in every namespace that holds a model.
         properties:
           apiVersion:
             type: string
@@ -678,16 +684,16 @@ spec:
                       rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
               components:
-                default:
-                - predictor
-                description: The pods to protect. Each component gets a policy of its own.
+                description: "The pods to protect, each with a policy of its own. Default: all five, or predictor beside policyName."
                 items:
                   enum:
                   - predictor
                   - transformer
                   - explainer
+                  - graph
+                  - llm
                   type: string
-                maxItems: 3
+                maxItems: 5
                 minItems: 1
                 type: array
               deletionPolicy:
@@ -778,7 +784,7 @@ spec:
                 default:
                 - 8086
                 - 3000
-                description: Pod ports that also accept plaintext. The defaults are Caikit's and TGIS's metrics.
+                description: "Pod ports that also accept plaintext, unless a model serves on them. Default: Caikit's and TGIS's metrics."
                 items:
                   maximum: 65535
                   minimum: 1
@@ -793,7 +799,9 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: policyName needs exactly one component
-              rule: "!has(self.policyName) || size(self.components) == 1"
+              rule: "!has(self.policyName) || !has(self.components) || size(self.components) == 1"
+            - message: policyName cannot be used with graph, since each InferenceGraph has a policy of its own
+              rule: "!has(self.policyName) || !has(self.components) || !('graph' in self.components)"
           status:
             default:
               observedGeneration: -1

@@ -182,6 +182,7 @@ mtls:
     resources:
     - configmaps
     - namespaces
+    - pods
     verbs:
     - get
     - list
@@ -221,7 +222,11 @@ mtls:
   - apiGroups:
     - serving.kserve.io
     resources:
+    - clusterservingruntimes
+    - inferencegraphs
     - inferenceservices
+    - llminferenceservices
+    - servingruntimes
     verbs:
     - get
     - list
@@ -229,9 +234,13 @@ mtls:
   - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
+    - clusterservingruntimes.serving.kserve.io
+    - inferencegraphs.serving.kserve.io
     - inferencemtlses.meshwright.dev
     - inferenceservices.serving.kserve.io
+    - llminferenceservices.serving.kserve.io
     - peerauthentications.security.istio.io
+    - servingruntimes.serving.kserve.io
     resources:
     - customresourcedefinitions
     verbs:

@@ -1,8 +1,13 @@
 import * as z from "zod";
-import { defineKind, defineResource, fields, withRules, type KubeObject, type ObjectOf } from "../../runtime/index.js";
+import { defineResource, fields, withRules, type ObjectOf } from "../../runtime/index.js";
 import { MESHWRIGHT_API } from "../api-group.js";
 
-const COMPONENTS = ["predictor", "transformer", "explainer"] as const;
+export const SERVICE_COMPONENTS = ["predictor", "transformer", "explainer"] as const;
+const COMPONENTS = [...SERVICE_COMPONENTS, "graph", "llm"] as const;
+export type Component = (typeof COMPONENTS)[number];
+
+/** Caikit's and TGIS's. */
+export const METRICS_PORTS = [8086, 3000];
 
 const spec = z.object({
   namespaceSelectors: fields.labelSelectors.default([]).describe("Namespaces that match any of these; none means all."),
@@ -15,15 +20,17 @@ const spec = z.object({
   components: z
     .array(z.enum(COMPONENTS))
     .min(1)
-    .max(3)
-    .default(["predictor"])
-    .describe("The pods to protect. Each component gets a policy of its own."),
+    .max(5)
+    .optional()
+    .describe("The pods to protect, each with a policy of its own. Default: all five, or predictor beside policyName."),
   mode: z.enum(["STRICT", "PERMISSIVE", "DISABLE", "UNSET"]).default("STRICT").describe("Istio's mTLS mode."),
   plaintextPorts: z
     .array(fields.port)
     .max(64)
-    .default([8086, 3000])
-    .describe("Pod ports that also accept plaintext. The defaults are Caikit's and TGIS's metrics."),
+    .default(METRICS_PORTS)
+    .describe(
+      "Pod ports that also accept plaintext, unless a model serves on them. Default: Caikit's and TGIS's metrics.",
+    ),
   kserveNamespace: fields.namespaceName.default("kserve").describe("The namespace of inferenceservice-config."),
   policyName: fields.objectName
     .optional()
@@ -39,33 +46,31 @@ export const InferenceMTLS = defineResource({
   plural: "inferencemtlses",
   shortNames: ["imtls"],
   namespaced: false,
-  description: "Gives KServe's pods strict mutual TLS, in every namespace that holds an InferenceService.",
-  spec: withRules(spec, {
-    cel: "!has(self.policyName) || size(self.components) == 1",
-    holds: ({ policyName, components }) => policyName === undefined || components.length === 1,
-    message: "policyName needs exactly one component",
-  }),
+  description: "Gives KServe's pods strict mutual TLS, in every namespace that holds a model.",
+  spec: withRules(
+    spec,
+    {
+      cel: "!has(self.policyName) || !has(self.components) || size(self.components) == 1",
+      holds: ({ policyName, components }) => policyName === undefined || !components || components.length === 1,
+      message: "policyName needs exactly one component",
+    },
+    {
+      cel: "!has(self.policyName) || !has(self.components) || !('graph' in self.components)",
+      holds: ({ policyName, components }) => policyName === undefined || !components?.includes("graph"),
+      message: "policyName cannot be used with graph, since each InferenceGraph has a policy of its own",
+    },
+  ),
   columns: [
     { name: "Mode", type: "string", jsonPath: ".spec.mode" },
     { name: "Services", type: "integer", jsonPath: ".status.counts.services" },
+    { name: "Protected", type: "integer", jsonPath: ".status.counts.protected" },
+    { name: "Unprotected", type: "integer", jsonPath: ".status.counts.unprotected" },
     { name: "Policies", type: "integer", jsonPath: ".status.objects.inStep" },
   ],
 });
 export type InferenceMTLS = ObjectOf<typeof InferenceMTLS>;
 
-export interface InferenceService extends KubeObject {
-  spec?: Record<string, Pick<KubeObject["metadata"], "labels" | "annotations"> | undefined>;
-  status?: { deploymentMode?: unknown };
+export function componentsOf({ spec }: InferenceMTLS): readonly Component[] {
+  if (spec.components) return spec.components;
+  return spec.policyName === undefined ? COMPONENTS : ["predictor"];
 }
-export const InferenceService = defineKind<InferenceService>({
-  group: "serving.kserve.io",
-  version: "v1beta1",
-  kind: "InferenceService",
-  plural: "inferenceservices",
-  shortNames: ["isvc"],
-  namespaced: true,
-  fields: [
-    "status.deploymentMode",
-    ...COMPONENTS.flatMap((name) => [`spec.${name}.labels`, `spec.${name}.annotations`]),
-  ],
-});

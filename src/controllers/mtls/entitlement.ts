@@ -1,17 +1,13 @@
 // Which of the InferenceMTLS objects that cover some pods gets them: the oldest, unless one that had them is restored.
-import { byAge, defineMemo, generatedName, Namespace, refTo, timestamp } from "../../runtime/index.js";
-import type { Problem, Reader } from "../../runtime/index.js";
+import { byAge, defineMemo, equal, Namespace, refTo, timestamp } from "../../runtime/index.js";
+import type { Problem, Reader, Ref } from "../../runtime/index.js";
 import { PeerAuthentication } from "../istio/peers.js";
-import { InferenceMTLS } from "./api.js";
-import { censusOf } from "./modes.js";
+import { componentsOf, InferenceMTLS } from "./api.js";
+import type { Inventory } from "./models.js";
+import { describeTarget, policyName, targetOf, targetsOf, type Target } from "./targets.js";
 
 /** On the policy of a parent that was pruned and restored, and is therefore younger than a rival which it had outranked. */
 export const RESTORED = "meshwright.dev/restored";
-
-export function policyName({ metadata, spec }: InferenceMTLS, component: string): string {
-  const name = spec.policyName ?? `${metadata.name}-${component}`;
-  return name.length <= 253 ? name : generatedName([metadata.name, component]);
-}
 
 interface Reservation {
   parent: string;
@@ -22,12 +18,12 @@ const reservations = defineMemo({
   name: "pods of deleted InferenceMTLS",
   compute: (read): Map<string, Reservation> =>
     new Map(
-      read
-        .reserved(PeerAuthentication)
-        .map(({ object: { metadata, spec }, owner, until }) => [
-          `${metadata.namespace} ${spec?.selector?.matchLabels?.component}`,
-          { parent: owner.name, until },
-        ]),
+      read.reserved(PeerAuthentication).flatMap(({ object, owner, until }) => {
+        const target = targetOf(object);
+        return target
+          ? [[`${object.metadata.namespace} ${describeTarget(target)}`, { parent: owner.name, until }]]
+          : [];
+      }),
     ),
 });
 
@@ -44,18 +40,18 @@ export interface Entitlement {
   awaited?: Reservation;
 }
 
-export function entitlementTo(namespace: string, component: string, read: Reader): Entitlement {
+export function entitlementTo(target: Target, inventory: Inventory, read: Reader): Entitlement {
+  const { namespace } = inventory;
   const covers = (candidate: InferenceMTLS): boolean =>
     !candidate.metadata.deletionTimestamp &&
-    candidate.spec.components.some((theirs) => theirs === component) &&
     read.selectsNamespace(candidate.spec.namespaceSelectors, namespace) &&
-    censusOf(candidate, namespace, read).served.length > 0;
+    targetsOf(candidate, inventory, read).some((theirs) => equal(theirs, target));
   const all = read.list(InferenceMTLS);
   const covering = all.filter(covers).sort(byAge);
-  const reservation = read.memo(reservationOf, `${namespace} ${component}`);
+  const reservation = read.memo(reservationOf, `${namespace} ${describeTarget(target)}`);
   const hadThem = (candidate: InferenceMTLS): boolean =>
     candidate.metadata.name === reservation?.parent ||
-    read.output(PeerAuthentication, { namespace, name: policyName(candidate, component) })?.metadata.annotations?.[
+    read.output(PeerAuthentication, { namespace, name: policyName(candidate, target) })?.metadata.annotations?.[
       RESTORED
     ] === candidate.metadata.name;
   const restored = covering.slice(1).find(hadThem);
@@ -70,11 +66,11 @@ export function entitlementTo(namespace: string, component: string, read: Reader
 export function refusalOf(
   parent: InferenceMTLS,
   { heir, isRestored, awaited }: Entitlement,
-  pods: string,
+  target: Target,
   namespace: string,
 ): Problem | undefined {
   const conflict = { severity: "Error", reason: "Conflict", object: refTo(Namespace, { name: namespace }) } as const;
-  const subject = `the ${pods} pods of Namespace ${namespace}`;
+  const subject = `the ${describeTarget(target)} pods of Namespace ${namespace}`;
   if (awaited) {
     const message = `InferenceMTLS ${awaited.parent}, which was deleted and may be restored until ${timestamp(awaited.until)}, had ${subject}`;
     return { ...conflict, message, remedy: "Wait until then." };
@@ -83,4 +79,29 @@ export function refusalOf(
     return undefined;
   const message = `The ${isRestored ? "restored" : "older"} InferenceMTLS ${heir.metadata.name} already covers ${subject}`;
   return { ...conflict, message, remedy: "Narrow or delete one of the two." };
+}
+
+/**
+ * A policy that is renamed, outranked or handed on stays until the one that replaces it exists. So does one whose pods
+ * someone may still want covered, while it is not known whether there are any.
+ */
+export function policiesToKeep(inventory: Inventory, read: Reader): Ref[] {
+  const { namespace, unknown } = inventory;
+  const mustStay = (policy: PeerAuthentication): boolean => {
+    const target = targetOf(policy);
+    if (!target) return false;
+    const { heir } = entitlementTo(target, inventory, read);
+    if (heir) {
+      const successor = read.output(PeerAuthentication, { namespace, name: policyName(heir, target) });
+      return !successor || !read.ownerOf(PeerAuthentication, successor);
+    }
+    const mayWant = (candidate: InferenceMTLS): boolean =>
+      componentsOf(candidate).includes(target.component) &&
+      read.selectsNamespace(candidate.spec.namespaceSelectors, namespace);
+    return unknown.includes(target.component) && read.list(InferenceMTLS).some(mayWant);
+  };
+  return read
+    .outputs(PeerAuthentication)
+    .filter(mustStay)
+    .map((policy) => refTo(policy));
 }

@@ -1,27 +1,45 @@
 // Keeps KServe models behind strict mutual TLS.
-import { ConfigMap, defineController, equal, Namespace, output, refTo } from "../../runtime/index.js";
-import type { Controller, ControllerGroup, Output, Problem, Reader, Ref, Result } from "../../runtime/index.js";
+import { ConfigMap, defineController, equal, Namespace, output } from "../../runtime/index.js";
+import type { Controller, ControllerGroup, Output, Problem, Reader, Result } from "../../runtime/index.js";
 import { ISTIO_NAMESPACE } from "../istio/flags.js";
 import { unmatchedSelectors } from "../selectors.js";
 import { PeerAuthentication } from "../istio/peers.js";
-import { InferenceMTLS, InferenceService } from "./api.js";
-import { entitlementTo, policyName, refusalOf, RESTORED } from "./entitlement.js";
-import { censusOf, type Census } from "./modes.js";
-import { activatorOutsideMesh, outsideMesh, servingPortOpen, shadowedBy, unprotected } from "./warnings.js";
+import { componentsOf, InferenceMTLS, SERVICE_COMPONENTS } from "./api.js";
+import { entitlementTo, policiesToKeep, refusalOf, RESTORED } from "./entitlement.js";
+import {
+  ClusterServingRuntime,
+  InferenceGraph,
+  InferenceService,
+  LLMInferenceService,
+  ServingRuntime,
+} from "./kserve.js";
+import { inventoryOf, type Inventory } from "./models.js";
+import { censusOf, modeOf, type Census } from "./modes.js";
+import { servicePods } from "./pods.js";
+import { plaintextPortsOf } from "./ports.js";
+import { protectionOf } from "./protection.js";
+import { policyName, selectorOf, targetOf, targetsOf, type Target } from "./targets.js";
+import { activatorOutsideMesh, inRootNamespace, shadowedBy, skippedByMode } from "./warnings.js";
 
-function peerAuthentication(parent: InferenceMTLS, namespace: string, component: string, isRestored: boolean): Output {
-  const { mode, plaintextPorts, adopt } = parent.spec;
-  const selector = { matchLabels: { component } };
-  const ports = Object.fromEntries(plaintextPorts.map((port) => [port, { mode: "PERMISSIVE" }]));
+function peerAuthentication(
+  parent: InferenceMTLS,
+  namespace: string,
+  target: Target,
+  openPorts: number[],
+  isRestored: boolean,
+): Output {
+  const { mode, adopt } = parent.spec;
+  const selector = { matchLabels: selectorOf(target) };
+  const ports = Object.fromEntries(openPorts.map((port) => [port, { mode: "PERMISSIVE" }]));
   return output(
     PeerAuthentication,
     {
       metadata: {
         namespace,
-        name: policyName(parent, component),
+        name: policyName(parent, target),
         ...(isRestored && { annotations: { [RESTORED]: parent.metadata.name } }),
       },
-      spec: { selector, mtls: { mode }, portLevelMtls: plaintextPorts.length > 0 ? ports : undefined },
+      spec: { selector, mtls: { mode }, portLevelMtls: openPorts.length > 0 ? ports : undefined },
     },
     // Narrowing someone's namespace-wide policy would unprotect all their other pods.
     {
@@ -31,30 +49,52 @@ function peerAuthentication(parent: InferenceMTLS, namespace: string, component:
   );
 }
 
-/** A policy that is renamed, outranked or handed on stays until the one that replaces it exists. */
-function awaitingSuccessor(namespace: string, read: Reader): Ref[] {
-  return read.outputs(PeerAuthentication).flatMap((policy) => {
-    const component = policy.spec?.selector?.matchLabels?.component ?? "";
-    const { heir } = entitlementTo(namespace, component, read);
-    const successor = heir && read.output(PeerAuthentication, { namespace, name: policyName(heir, component) });
-    return heir && !(successor && read.ownerOf(PeerAuthentication, successor)) ? [refTo(policy)] : [];
-  });
+/** A service of unknown mode may be one that counts: what is there stays, and is still repaired. */
+function targetsWithUnknown(parent: InferenceMTLS, census: Census, inventory: Inventory, read: Reader): Target[] {
+  const targets = targetsOf(parent, inventory, read);
+  if (census.unknown.length === 0) return targets;
+  const hasPolicy = (target: Target): boolean =>
+    read
+      .outputs(PeerAuthentication)
+      .some((policy) => policy.metadata.name === policyName(parent, target) || equal(targetOf(policy), target));
+  const others = SERVICE_COMPONENTS.filter((component) => componentsOf(parent).includes(component))
+    .map((component) => ({ component }))
+    .filter((target) => !targets.some((known) => equal(known, target)));
+  return [...targets, ...others.filter(hasPolicy)];
 }
 
-function protect(parent: InferenceMTLS, namespace: string, census: Census, read: Reader): Result {
-  const [objects, problems] = [[] as Output[], outsideMesh(namespace, read)];
-  for (const component of new Set(parent.spec.components)) {
-    const entitlement = entitlementTo(namespace, component, read);
-    const refusal = refusalOf(parent, entitlement, component, namespace);
-    if (refusal) problems.push(refusal);
-    else {
-      objects.push(peerAuthentication(parent, namespace, component, entitlement.isRestored));
-      problems.push(...shadowedBy(namespace, policyName(parent, component), component, read));
+function usesKnative({ spec }: InferenceMTLS, { served }: Census, { graphs }: Inventory, read: Reader): boolean {
+  if (served.some(({ mode }) => mode === "Knative")) return true;
+  return graphs.some(({ object }) => modeOf(object, spec.kserveNamespace, read).mode === "Knative");
+}
+
+function protect(
+  parent: InferenceMTLS,
+  census: Census,
+  inventory: Inventory,
+  rootNamespace: string,
+  read: Reader,
+): Result {
+  const { namespace } = inventory;
+  const { counts, problems, notes } = protectionOf(parent, census, inventory, rootNamespace, read);
+  const isReported = ({ object }: Problem): boolean => problems.some((problem) => equal(problem.object, object));
+  const objects: Output[] = [];
+  for (const target of targetsWithUnknown(parent, census, inventory, read)) {
+    const entitlement = entitlementTo(target, inventory, read);
+    const refusal = refusalOf(parent, entitlement, target, namespace);
+    if (refusal) {
+      problems.push(refusal);
+      continue;
     }
+    const ports = plaintextPortsOf(parent, target, inventory, read);
+    const shadows = shadowedBy(namespace, policyName(parent, target), target, read);
+    objects.push(peerAuthentication(parent, namespace, target, ports.open, entitlement.isRestored));
+    problems.push(...ports.problems, ...shadows.filter((shadow) => !isReported(shadow)));
+    notes.push(...ports.notes);
   }
-  if (parent.spec.mode === "STRICT" && census.served.some(({ mode }) => mode === "Knative"))
+  if (parent.spec.mode === "STRICT" && usesKnative(parent, census, inventory, read))
     problems.push(...activatorOutsideMesh(read));
-  return { objects, problems: [...problems, ...unprotected(census, parent.spec.components, namespace, read)] };
+  return { objects, counts, problems, notes };
 }
 
 function controller(rootNamespace: string): Controller {
@@ -62,9 +102,18 @@ function controller(rootNamespace: string): Controller {
     name: "mtls",
     for: InferenceMTLS,
     each: Namespace,
-    reads: [InferenceService, ConfigMap, PeerAuthentication],
+    reads: [
+      InferenceService,
+      InferenceGraph,
+      LLMInferenceService,
+      ServingRuntime,
+      ClusterServingRuntime,
+      servicePods.over,
+      ConfigMap,
+      PeerAuthentication,
+    ],
     writes: [PeerAuthentication],
-    counts: ["services", "skippedByMode", "unknownMode"],
+    counts: ["services", "skippedByMode", "unknownMode", "protected", "unprotected", "unknownProtection"],
 
     prepare({ parent: { spec }, read }) {
       const { problems, selectsNothing } = unmatchedSelectors(
@@ -73,38 +122,48 @@ function controller(rootNamespace: string): Controller {
         spec.namespaceSelectors,
         read,
       );
-      return {
-        shared: true,
-        selectsNothing,
-        itemSelectors: spec.namespaceSelectors,
-        problems: [...servingPortOpen(spec.plaintextPorts), ...problems],
-      };
+      return { shared: true, selectsNothing, itemSelectors: spec.namespaceSelectors, problems };
     },
 
     derive({ parent, item: { metadata }, read }): Result {
       const { name } = metadata;
-      const keep = name === rootNamespace ? [] : awaitingSuccessor(name, read);
-      if (!read.selectsNamespace(parent.spec.namespaceSelectors, name))
+      if (!read.selectsNamespace(parent.spec.namespaceSelectors, name)) {
+        const hasPolicies = read.outputs(PeerAuthentication).length > 0;
+        const keep = hasPolicies ? policiesToKeep(inventoryOf(name, read), read) : [];
         return { keep, reason: "namespace not selected" };
+      }
       if (metadata.deletionTimestamp) return { keep: true, reason: "namespace terminating" };
-      const census = censusOf(parent, name, read);
+      const inventory = inventoryOf(name, read);
+      const census = censusOf(parent, inventory, read);
       const { served, skipped, unknown } = census;
-      const counts = { services: served.length, skippedByMode: skipped, unknownMode: unknown.length };
-      // A service of unknown mode may be one that counts: what is there stays, and is still repaired.
-      if (served.length === 0 && (unknown.length === 0 || read.outputs(PeerAuthentication).length === 0)) {
-        return { keep, counts, problems: unknown, reason: "no InferenceService in a selected deployment mode" };
-      }
+      const counts = { services: served.length, skippedByMode: skipped.length, unknownMode: unknown.length };
+      const problems = [...inventory.problems, ...unknown];
+      const notes = skippedByMode(skipped);
+      const models = [...served.map(({ service }) => service), ...inventory.graphs, ...inventory.llms];
       if (name === rootNamespace) {
-        const message = `Namespace ${name} is Istio's root namespace, where a policy with a selector is ignored, so none is written`;
-        const [object, remedy] = [refTo(Namespace, { name }), "Move the InferenceServices to another namespace."];
-        const problems: Problem[] = [
-          ...unknown,
-          { severity: "Warning", reason: "RootNamespace", object, message, remedy },
-        ];
-        return { counts, problems, reason: "Istio's root namespace" };
+        if (models.length > 0) problems.push(inRootNamespace(name, models));
+        return {
+          objects: [],
+          counts: { ...counts, unprotected: models.length },
+          problems,
+          reason: "Istio's root namespace",
+        };
       }
-      const result = protect(parent, name, census, read);
-      return { ...result, keep, counts, problems: [...unknown, ...(result.problems ?? [])] };
+      const keep = policiesToKeep(inventory, read);
+      if (models.length === 0 && (unknown.length === 0 || read.outputs(PeerAuthentication).length === 0)) {
+        return {
+          objects: [],
+          keep,
+          counts,
+          problems,
+          notes,
+          reason: "no InferenceService in a selected deployment mode",
+        };
+      }
+      const result = protect(parent, census, inventory, rootNamespace, read);
+      problems.push(...(result.problems ?? []));
+      notes.push(...(result.notes ?? []));
+      return { ...result, keep, counts: { ...counts, ...result.counts }, problems, notes };
     },
   });
 }

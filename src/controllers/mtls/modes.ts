@@ -1,5 +1,7 @@
 import { ConfigMap, defineMemo, isRecord, own, refTo, type Problem, type Reader } from "../../runtime/index.js";
-import { InferenceService, type InferenceMTLS } from "./api.js";
+import type { InferenceMTLS } from "./api.js";
+import type { Deployed } from "./kserve.js";
+import type { Inventory, Model } from "./models.js";
 
 export type Mode = "Knative" | "Standard" | "ModelMesh";
 
@@ -43,8 +45,8 @@ const defaultMode = defineMemo({
   },
 });
 
-/** From the service's status, else its annotation, else KServe's configuration. */
-function modeOf({ status, metadata }: InferenceService, kserveNamespace: string, read: Reader): ModeReading {
+/** From the object's status, else its annotation, else KServe's configuration. */
+export function modeOf({ status, metadata }: Deployed, kserveNamespace: string, read: Reader): ModeReading {
   const annotation = metadata.annotations?.[ANNOTATION];
   if (status?.deploymentMode) return interpret(status.deploymentMode, "its status");
   return annotation ? interpret(annotation, "its annotation") : read.memo(defaultMode, kserveNamespace);
@@ -52,27 +54,34 @@ function modeOf({ status, metadata }: InferenceService, kserveNamespace: string,
 
 export interface Census {
   /** The services that count. */
-  served: { service: InferenceService; mode: Mode }[];
-  skipped: number;
+  served: { service: Model; mode: Mode }[];
+  skipped: Model[];
   unknown: Problem[];
 }
 
-export function censusOf({ spec }: InferenceMTLS, namespace: string, read: Reader): Census {
+export function censusOf({ spec }: InferenceMTLS, { namespace, services }: Inventory, read: Reader): Census {
   const wanted = spec.deploymentModes.map(canonicalMode);
-  const census: Census = { served: [], skipped: 0, unknown: [] };
-  for (const service of read.list(InferenceService, { namespace })) {
-    const reading = modeOf(service, spec.kserveNamespace, read);
+  const census: Census = { served: [], skipped: [], unknown: [] };
+  for (const service of services) {
+    const reading = modeOf(service.object, spec.kserveNamespace, read);
     if (!reading.mode) {
-      const message = `InferenceService ${namespace}/${service.metadata.name}: ${reading.unknown}`;
+      const message = `InferenceService ${namespace}/${service.object.metadata.name}: ${reading.unknown}`;
       const advice = reading.isConfigMissing
         ? "Set spec.kserveNamespace to KServe's"
         : "Use Knative, Standard or ModelMesh";
       const remedy = `${advice}. Existing protection stays meanwhile.`;
       // Standard is KServe's own default, and to protect too much is the lesser evil.
-      if (reading.isConfigMissing && wanted.includes("Standard")) census.served.push({ service, mode: "Standard" });
-      census.unknown.push({ severity: "Warning", reason: "UnknownMode", object: refTo(service), message, remedy });
+      const mayRun = reading.isConfigMissing === true || service.workloads.some(({ live }) => live.length > 0);
+      if (mayRun && wanted.includes("Standard")) census.served.push({ service, mode: "Standard" });
+      census.unknown.push({
+        severity: "Warning",
+        reason: "UnknownMode",
+        object: refTo(service.object),
+        message,
+        remedy,
+      });
     } else if (wanted.includes(reading.mode)) census.served.push({ service, mode: reading.mode });
-    else census.skipped++;
+    else census.skipped.push(service);
   }
   return census;
 }

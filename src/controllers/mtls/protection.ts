@@ -1,0 +1,193 @@
+// Whether a model refuses plain text on every way in. It is judged by the policies that exist, and by its real pods
+// where it has any, so that what we merely asked for never counts.
+import { describeRef, ensure, Namespace, refTo, someOf } from "../../runtime/index.js";
+import type { Labels, Problem, Reader, Ref } from "../../runtime/index.js";
+import { isMeshed, PeerAuthentication } from "../istio/peers.js";
+import type { InferenceMTLS } from "./api.js";
+import { bypassOf, optOutOf, policiesIn, proxyFor, rulingOn } from "./enforcement.js";
+import { entitlementTo, type Entitlement } from "./entitlement.js";
+import type { Inventory, Model, Workload } from "./models.js";
+import type { Census } from "./modes.js";
+import type { PodShape } from "./pods.js";
+import { portsOf } from "./ports.js";
+import { describeTarget, policyName, targetIn } from "./targets.js";
+import { SHADOWED_REMEDY, warning } from "./warnings.js";
+
+/** Why a model does not count as protected. */
+interface Gap {
+  /** Absent where nobody has anything to correct, so that a note will do. */
+  warning?: { reason: string; remedy: string };
+  fault: string;
+  /** What is at fault, if not the model. The models that it leaves open are then named together. */
+  cause?: Ref;
+  /** It may be protected all the same. */
+  isUnknown?: boolean;
+}
+
+interface Scene {
+  parent: InferenceMTLS;
+  inventory: Inventory;
+  namespaceLabels: Labels;
+  policies: PeerAuthentication[];
+  /** Those worked out so far, since each takes a look at every model. */
+  entitlements: Map<string, Entitlement>;
+  rootNamespace: string;
+  read: Reader;
+}
+
+const gap = (reason: string, fault: string, remedy: string, cause?: Ref): Gap => ({
+  warning: { reason, remedy },
+  fault,
+  cause,
+});
+
+const MODEL_MESH = gap(
+  "ModelMeshNotProtected",
+  "ModelMesh serves it from pods that many models share, and the policy does not select those",
+  "Write a PeerAuthentication for the label modelmesh-service, and take ModelMesh out of spec.deploymentModes.",
+);
+
+function proxyGap(pod: PodShape, { component }: Workload, { namespaceLabels, inventory }: Scene): Gap | undefined {
+  const proxy = proxyFor(pod, namespaceLabels);
+  if (proxy !== "none") {
+    for (const port of portsOf(pod, component)) {
+      const annotation = bypassOf(pod, proxy, port);
+      const fault = `with ${annotation}, port ${port} of its ${component} pods bypasses the proxy`;
+      if (annotation) return gap("ModelNotInMesh", fault, "Correct that annotation.");
+    }
+    return undefined;
+  }
+  const optOut = optOutOf(pod, namespaceLabels);
+  if (optOut) {
+    const fault = `with ${optOut}, its ${component} pods have no proxy to enforce the policy`;
+    return gap("ModelNotInMesh", fault, "Remove that from the model, or from its ServingRuntime.");
+  }
+  if (isMeshed(namespaceLabels)) {
+    const fault = `some of its ${component} pods run without a proxy to enforce the policy`;
+    return gap("ModelNotInMesh", fault, "Restart them. If they still get none, check Istio's injector or CNI plugin.");
+  }
+  const { namespace: name } = inventory;
+  const fault = `Namespace ${name} is in neither the sidecar nor the ambient mesh, so its policy binds only pods that opt in`;
+  const remedy = "Label it istio-injection=enabled or istio.io/dataplane-mode=ambient.";
+  return gap("NamespaceNotInMesh", fault, remedy, refTo(Namespace, { name }));
+}
+
+function policyGap(pod: PodShape, model: Model, { component }: Workload, scene: Scene): Gap | undefined {
+  const { parent, inventory, policies, rootNamespace, read } = scene;
+  const meshWide = (): PeerAuthentication[] => policiesIn(rootNamespace, read);
+  const rulings = portsOf(pod, component).map((port) => rulingOn(pod.labels, port, policies, meshWide));
+  const lax = rulings.find(({ isStrict }) => !isStrict);
+  if (!lax) return undefined;
+
+  const target = targetIn(model, component);
+  const { heir } = ensure(scene.entitlements, describeTarget(target), () => entitlementTo(target, inventory, read));
+  if (!heir) {
+    const remedy = parent.spec.policyName
+      ? `Add an InferenceMTLS with components: [${component}].`
+      : `Add ${component} to spec.components, or remove that field to cover all.`;
+    return gap("ComponentNotCovered", `no InferenceMTLS covers its ${component} pods, which take plain text`, remedy);
+  }
+  const name = policyName(heir, target);
+  const { policy } = lax;
+  if (policy && policy.metadata.name !== name && !read.ownerOf(PeerAuthentication, policy)) {
+    const cause = refTo(PeerAuthentication, policy.metadata);
+    const fault = `${describeRef(cause)} wins over ${name} on ${component} pods, and lets plain text in`;
+    return gap("Shadowed", fault, SHADOWED_REMEDY, cause);
+  }
+  const { mode } = heir.spec;
+  const cause = refTo(heir);
+  if (mode !== "STRICT") return { fault: `${describeRef(cause)} has the mode ${mode}`, cause };
+  // The engine reports a write that fails.
+  return { fault: `PeerAuthentication ${inventory.namespace}/${name} is not in step`, cause };
+}
+
+function gapsIn(model: Model, workload: Workload, scene: Scene): Gap[] {
+  const { live, expected, missingRuntime } = workload;
+  if (scene.inventory.problems.length > 0) {
+    const fault = "A read failed, so pods may be open that were not seen";
+    return [{ fault, cause: refTo(scene.parent), isUnknown: true }];
+  }
+  const pods = live.length > 0 ? live : expected;
+  const gaps = pods.flatMap((pod) => proxyGap(pod, workload, scene) ?? policyGap(pod, model, workload, scene) ?? []);
+  if (live.length > 0 || !missingRuntime) return gaps;
+  if (!scene.read.assume(`ServingRuntime ${scene.inventory.namespace}/${missingRuntime}`)) {
+    const fault = `it has no pods, and its runtime ${JSON.stringify(missingRuntime).slice(0, 80)} does not exist`;
+    gaps.push({ ...gap("RuntimeNotFound", fault, "Create the runtime, or correct its name."), isUnknown: true });
+  }
+  return gaps;
+}
+
+/** Empty for a model that is protected. */
+function gapsByModel({ served }: Census, scene: Scene): Map<Model, Gap[]> {
+  const { graphs, llms } = scene.inventory;
+  const ownGaps = (model: Model): Gap[] => model.workloads.flatMap((workload) => gapsIn(model, workload, scene));
+  const gaps = new Map([...graphs, ...llms].map((model) => [model, ownGaps(model)]));
+  for (const { service, mode } of served) {
+    const own = mode === "ModelMesh" ? [MODEL_MESH] : ownGaps(service);
+    // A router calls with its own certificate, for whoever reaches it.
+    const routers = graphs.filter(({ object }) => object.calls.includes(service.object.metadata.name));
+    const inherited = routers.flatMap((router) => {
+      const cause = refTo(router.object);
+      const fault = `${describeRef(cause)} passes its callers' requests on`;
+      return (gaps.get(router) ?? []).map(({ isUnknown }): Gap => ({ fault, cause, isUnknown }));
+    });
+    gaps.set(service, [...own, ...inherited]);
+  }
+  return gaps;
+}
+
+export interface Protection {
+  counts: { protected: number; unprotected: number; unknownProtection: number };
+  problems: Problem[];
+  notes: string[];
+}
+
+function summaryOf(gapsOfModels: Map<Model, Gap[]>): Protection {
+  const summary: Protection = {
+    counts: { protected: 0, unprotected: 0, unknownProtection: 0 },
+    problems: [],
+    notes: [],
+  };
+  const groups = new Map<string, { gap: Gap; object: Ref; models: Set<string> }>();
+  for (const [model, gaps] of gapsOfModels) {
+    if (gaps.length === 0) summary.counts.protected++;
+    else if (gaps.every(({ isUnknown }) => isUnknown)) summary.counts.unknownProtection++;
+    else summary.counts.unprotected++;
+    for (const gap of gaps) {
+      const object = gap.cause ?? refTo(model.object);
+      const group = ensure(groups, `${describeRef(object)} ${gap.fault}`, () => ({
+        gap,
+        object,
+        models: new Set<string>(),
+      }));
+      group.models.add(describeRef(refTo(model.object)));
+    }
+  }
+  for (const { gap, object, models } of groups.values()) {
+    const names = someOf([...models], models.size, 10);
+    const verdict = gap.isUnknown ? "not known to be protected" : "not protected";
+    const message = gap.cause
+      ? `${gap.fault}. So ${models.size > 1 ? "these are" : "this is"} ${verdict}: ${names}`
+      : `${names} is ${verdict}: ${gap.fault}`;
+    if (!gap.warning) summary.notes.push(message);
+    else
+      summary.problems.push({
+        ...warning(gap.warning.reason, message, gap.warning.remedy, object),
+        tenant: !gap.cause,
+      });
+  }
+  return summary;
+}
+
+export function protectionOf(
+  parent: InferenceMTLS,
+  census: Census,
+  inventory: Inventory,
+  rootNamespace: string,
+  read: Reader,
+): Protection {
+  const namespaceLabels = read.namespaceLabels(inventory.namespace) ?? {};
+  const policies = policiesIn(inventory.namespace, read);
+  const scene: Scene = { parent, inventory, namespaceLabels, policies, entitlements: new Map(), rootNamespace, read };
+  return summaryOf(gapsByModel(census, scene));
+}
