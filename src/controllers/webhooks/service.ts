@@ -72,9 +72,11 @@ export function serviceOf(eventSource: EventSource, read: Reader): ServiceChoice
 
 /** The pod's port that a Service port leads to, or will once Argo has made the Service. Undefined if there is none. */
 export function targetOf(backend: PathRule["service"], eventSource: EventSource, read: Reader): unknown {
-  const { value: existing } = read.attempt(() => read.get(Backend, backend));
+  const { value: existing, problem } = read.attempt(() => read.get(Backend, backend));
   const expected = inferredService(eventSource, declaredPorts(eventSource));
-  const services = [existing, expected].flatMap((service) => (service?.metadata.name === backend.name ? service : []));
+  // While Services cannot be read, the EventSource still tells what Argo's has. `serviceOf` reports the failure.
+  const known = problem ? [expected] : [existing, expected];
+  const services = known.flatMap((service) => (service?.metadata.name === backend.name ? service : []));
   const found = services.flatMap(tcpPortsOf).find(({ port }) => port === backend.port);
   return found && (found.targetPort || found.port);
 }
