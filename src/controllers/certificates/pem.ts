@@ -33,6 +33,10 @@ export type ParsedPem =
 
 const BLOCK = /-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]*)-----END CERTIFICATE-----/g;
 
+/** It is refused, since it can name uses for which the root is rejected, and a plain copy would be trusted for those. */
+const TRUSTED_FORM =
+  "is in OpenSSL's TRUSTED CERTIFICATE form. Convert each certificate that you trust with `openssl x509 -in FILE`";
+
 function parseCertificate(base64: string): Certificate | undefined {
   const der = Buffer.from(base64, "base64");
   try {
@@ -58,6 +62,7 @@ export function parseCertificates(text: string): ParsedPem {
   const fail = (reason: PemFault["reason"], message: string): ParsedPem => ({ fault: { reason, message } });
   if (text.trim() === "") return fail("Empty", "is empty");
   if (/-(BEGIN|END) [A-Z0-9 ]{0,40}PRIVATE KEY/.test(text)) return fail("PrivateKey", "holds a private key");
+  if (text.includes("-----BEGIN TRUSTED CERTIFICATE-----")) return fail("Unparsable", TRUSTED_FORM);
   const rest = text.replace(BLOCK, "");
   if (/-----(BEGIN|END) /.test(rest)) return fail("Unparsable", "holds a PEM block that is damaged, or no certificate");
   const parsed = [...text.matchAll(BLOCK)].map(([, base64 = ""]) => parseCertificate(base64));
