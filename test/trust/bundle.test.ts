@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseCertificates } from "../../src/controllers/certificates/pem.js";
 import { buildBundle } from "../../src/controllers/trust/bundle.js";
+import { stateFor } from "../../src/controllers/trust/state.js";
 import { identityHash } from "../../src/runtime/api/mark.js";
 import { issue } from "../support/certificates.js";
 import { configMap, namespace, ours, render, secret } from "../support/manifests.js";
@@ -96,6 +97,19 @@ describe("the bundle's bytes", () => {
   });
 });
 
+it("names OpenSSL's trusted form, and how to convert it", async () => {
+  const { problems, objects } = await copyFrom(
+    inline(b.cert + a.cert.replaceAll("CERTIFICATE", "TRUSTED CERTIFICATE")),
+  );
+  expect(objects).toEqual([]);
+  expect(problems).toMatchObject([
+    {
+      reason: "SourceUnparsable",
+      message: expect.stringMatching(/OpenSSL's TRUSTED CERTIFICATE.*openssl x509 -in/),
+    },
+  ]);
+});
+
 describe("targets", () => {
   it("can be Secrets with their own name, key and labels", async () => {
     const target = { kind: "Secret", name: "roots", key: "ca.crt", labels: { mine: "yes" } };
@@ -135,7 +149,7 @@ describe("targets", () => {
 });
 
 describe("saved state", () => {
-  it("opens in its stored form", async () => {
+  function stored(state: object) {
     const name = "meshwright-trust-mesh-b43dd875443b9c70";
     const id = identityHash("meshwright", `||ConfigMap|default|${name}`);
     const mark = JSON.stringify({
@@ -146,12 +160,30 @@ describe("saved state", () => {
       deletion: "Keep",
       id,
     });
-    const state = { sources: b.cert, retained: [{ pem: a.cert, since: "2020-01-01T00:00:00Z" }] };
     const saved = configMap("default", name, { "state.json": JSON.stringify(state) });
     Object.assign(saved.metadata, {
       labels: { "app.kubernetes.io/managed-by": "meshwright" },
       annotations: { "meshwright.dev/owner": mark },
     });
+    return saved;
+  }
+
+  it("that does not say what was distrusted retains only the roots that status lists", async () => {
+    const saved = stored({ sources: a.cert + b.cert + c.cert, retained: [] });
+    const spec = { ...inline(c.cert), retainPrevious: "72h" };
+    expect((await copyFrom(spec, saved)).text).toBe(c.cert);
+    const roots = [b, c].map(({ fingerprint }) => ({ fingerprint }));
+    const { state } = buildBundle(
+      { ...spec, distrust: [], target: {} },
+      [{ certificates: parseCertificates(c.cert).certificates }],
+      stateFor({ metadata: {}, spec, status: { roots } }, JSON.parse(saved.data["state.json"])),
+      { now: Date.now, passed: () => false },
+    );
+    expect(state.retained).toMatchObject([{ pem: b.cert }]);
+  });
+
+  it("opens in its stored form", async () => {
+    const saved = stored({ sources: b.cert, retained: [{ pem: a.cert, since: "2020-01-01T00:00:00Z" }] });
     expect((await copyFrom({ retainPrevious: "72h" }, saved)).text).toBe(sorted(a, b));
     saved.data["state.json"] = "{";
     expect(await copyFrom({}, saved)).toMatchObject({ objects: [], reasons: ["SourceMissing", "StateUnreadable"] });
@@ -200,6 +232,22 @@ describe("retention", () => {
     expect([build(b, state, 4).roots.length, build(b, state, 6).roots.length]).toEqual([2, 1]);
     expect(build(b, rotated.state, 2, { distrust: [a.fingerprint] }).text).toBe(b.cert);
     expect(build(a, rotated.state, 2).state.retained).toMatchObject([{ pem: b.cert }]);
+  });
+
+  it("never begins for a root that was distrusted, when one edit removes it from both lists", () => {
+    const both = { cert: a.cert + b.cert };
+    const { state } = build(both, undefined, 0, { distrust: [a.fingerprint] });
+    expect(build(b, state, 1).text).toBe(b.cert);
+    const whileBroken = build(undefined, state, 1);
+    expect([whileBroken.text, build(b, whileBroken.state, 2).text]).toEqual([b.cert, b.cert]);
+    // Only a good source that still has it brings it back, and from then on it is a root like any other.
+    expect(build(b, build(both, state, 1).state, 2).text).toBe(sorted(a, b));
+  });
+
+  it("never begins for an only root that was distrusted", () => {
+    const before = build(a, undefined, 0).state;
+    const { state = before } = build(a, before, 1, { distrust: [a.fingerprint] });
+    expect(build(b, state, 2).text).toBe(b.cert);
   });
 
   it("changes nothing while a source is broken, but for distrust", () => {

@@ -101,15 +101,19 @@ function assemble(
     problems.push(refusal("SourceEmpty", "No source gives a certificate", "Correct spec.sources."));
   }
   const fresh = problems.length > 0 ? undefined : sourceText(contents);
-  const isTrusted = trustTest(distrust);
-  const isFit = (root: Certificate): boolean => isTrusted(root) && !(dropExpired && clock.passed(root.notAfter));
   const sources = fresh ?? saved?.sources;
   if (sources === undefined) return { roots: [], problems };
 
   const current = certificatesIn(sources);
   const present = new Set(current.map(({ fingerprint }) => fingerprint));
+  // An entry that leaves spec.distrust stays in force until good sources show that its root is still wanted.
+  const stillDistrusted = (saved?.distrusted ?? []).filter((entry) => fresh === undefined || !present.has(entry));
+  const isTrusted = trustTest([...distrust, ...stillDistrusted]);
+  const isFit = (root: Certificate): boolean => isTrusted(root) && !(dropExpired && clock.passed(root.notAfter));
+  // Without a record of what was distrusted, any root of the last sources may have been.
+  const lastSources = saved?.distrusted ? certificatesIn(saved.sources) : [];
   const departed = [
-    ...certificatesIn(saved?.sources).map((certificate) => ({ ...certificate, since: timestamp(clock.now()) })),
+    ...lastSources.map((certificate) => ({ ...certificate, since: timestamp(clock.now()) })),
     ...(saved?.retained ?? []).flatMap(({ pem, since }) => certificatesIn(pem).map((c) => ({ ...c, since }))),
   ];
   const retained = distinct(departed)
@@ -125,8 +129,10 @@ function assemble(
   const gone = new Set([...(saved?.former ?? []), ...departed.map(({ fingerprint }) => fingerprint)]);
   for (const { fingerprint } of [...current, ...retained]) gone.delete(fingerprint);
   const former = [...gone].slice(-MAX_FORMER_ROOTS);
+  const distrusted = [...present, ...former].filter((fingerprint) => !isTrusted({ fingerprint }));
   const state = {
     sources,
+    distrusted,
     retained: retained.map(({ pem, since }) => ({ pem, since })),
     ...(former.length > 0 && { former }),
   };
@@ -139,7 +145,8 @@ function assemble(
     const [reason, field] = current.some(isTrusted)
       ? ["AllRootsExpired", "dropExpired"]
       : ["AllRootsDistrusted", "distrust"];
-    return { roots, problems: [...problems, refusal(reason, `spec.${field} leaves no root`, remedy)] };
+    const lastGood = saved && { ...saved, distrusted };
+    return { roots, state: lastGood, problems: [...problems, refusal(reason, `spec.${field} leaves no root`, remedy)] };
   }
   const untouched = retained.length === 0 && current.every(isFit);
   return { text: untouched ? sources : joined(roots), roots, state, problems };

@@ -49,7 +49,7 @@ function controller(istioNamespace: string): Controller {
       const { text, roots, state, problems } = bundle;
       const revocation = spec.revocationList ? revocationOf(contents, saved?.revocationList, read) : undefined;
       const rotation = rotationOf(contents, saved, istioNamespace, read);
-      const isTrusted = trustTest(spec.distrust);
+      const isTrusted = trustTest([...spec.distrust, ...(state?.distrusted ?? [])]);
       const distribution = {
         ...{
           text,

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { digest } from "../../runtime/index.js";
+import { certificatesIn } from "../certificates/pem.js";
 import type { TrustBundle } from "./api.js";
 
 export const trustState = z.object({
@@ -9,6 +10,8 @@ export const trustState = z.object({
   retained: z.array(z.object({ pem: z.string(), since: z.string() })),
   /** The fingerprints of the last roots to have left the bundle. */
   former: z.array(z.string()).optional(),
+  /** The fingerprints of roots that were distrusted, until a good source has them again without that. */
+  distrusted: z.array(z.string()).optional(),
   /** The last good one. */
   revocationList: z.string().optional(),
   /** While the mesh's CA has a root beside its signer's: how it has stood since when. */
@@ -27,10 +30,18 @@ export const originOf = ({ metadata, spec }: TrustBundle): TrustState["origin"] 
   sources: digest(spec.sources),
 });
 
+/** A state that was saved without `distrusted` gets it from the status, which lists the roots that were in the bundle. */
+function migrated(saved: TrustState, { status }: TrustBundle): TrustState {
+  const listed = status?.roots?.map(({ fingerprint }) => fingerprint);
+  if (saved.distrusted || !listed?.length) return saved;
+  const inSources = certificatesIn(saved.sources).map(({ fingerprint }) => fingerprint);
+  return { ...saved, distrusted: inSources.filter((fingerprint) => !listed.includes(fingerprint)) };
+}
+
 /** State outlives its bundle. It carries over to an edited or a restored one, but not to a namesake with other sources. */
 export function stateFor(bundle: TrustBundle, saved: TrustState | undefined): TrustState | undefined {
+  if (!saved) return undefined;
   const origin = originOf(bundle);
-  return !saved?.origin || saved.origin.uid === origin?.uid || saved.origin.sources === origin?.sources
-    ? saved
-    : undefined;
+  const isOwn = !saved.origin || saved.origin.uid === origin?.uid || saved.origin.sources === origin?.sources;
+  return isOwn ? migrated(saved, bundle) : undefined;
 }
