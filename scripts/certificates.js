@@ -13,7 +13,7 @@ export async function issue(name, options = {}) {
     notBefore = new Date(Date.now() - 30 * DAY_MS),
     notAfter = new Date(Date.now() + 365 * DAY_MS),
   } = options;
-  const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
+  const keys = options.keys ?? (await webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]));
   const certificate = await x509.X509CertificateGenerator.create(
     {
       serialNumber: `01${randomBytes(8).toString("hex")}`,

@@ -3,8 +3,9 @@ import { X509Certificate } from "node:crypto";
 import { beforeAll, expect, it } from "vitest";
 import { MESHED } from "../mtls/fixture.js";
 import { issue, type Issued } from "../support/certificates.js";
+import { cli, folderWith } from "../support/command.js";
 import { istioObject } from "../support/gateways.js";
-import { namespace, ours } from "../support/manifests.js";
+import { namespace, ours, secret } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 import { useMesh } from "./lab/index.js";
 import type { Proxy } from "./lab/proxy.js";
@@ -31,7 +32,10 @@ beforeAll(() =>
     // So that each request has a handshake of its own, and none is tried again.
     istioObject("DestinationRule", "shop", "all", {
       host: "*.shop.svc.cluster.local",
-      trafficPolicy: { connectionPool: { http: { maxRequestsPerConnection: 1, maxRetries: 0 } } },
+      trafficPolicy: {
+        tls: { mode: "ISTIO_MUTUAL" },
+        connectionPool: { http: { maxRequestsPerConnection: 1, maxRetries: 0 } },
+      },
     }),
   ),
 );
@@ -69,6 +73,17 @@ async function untilRenewed(proxies: Proxy[], signer: Issued, roots: Issued[]) {
   }
 }
 
+/** The status cannot see that certificates of 30 seconds have been renewed, so their pods are hidden from it for a moment. */
+async function untilStepWithout(proxies: Proxy[], step: string) {
+  const label = async (value: string | null) => {
+    const metadata = { labels: { "security.istio.io/tlsMode": value } };
+    for (const { pod } of proxies) await lab.cluster.patch("Pod", `shop/${pod.name}`, { metadata });
+  };
+  await label(null);
+  for (const bundle of ["mesh", "beside-istiod"]) await untilStep(step, bundle);
+  await label("istio");
+}
+
 it("the documented rotation fails no request, and status says which step is due", async () => {
   const { root } = lab;
   const [{ proxy, url }, caller] = [await server("api", SHORT_LIVED), await workload("caller", SHORT_LIVED)];
@@ -84,13 +99,16 @@ it("the documented rotation fails no request, and status says which step is due"
   await untilStep("RenewWorkloads");
   await lab.cluster.untilReason("TrustBundle", "beside-istiod");
   await untilRenewed([proxy, caller], root, [root, next]);
+  await untilStepWithout([proxy, caller], "SwitchSigner");
 
   await setCA(next, [root, next]);
   await untilStep("RestartIstiod");
   await lab.restartIstiod();
   await untilStep("RenewWorkloads");
+  await lab.untilNextSecond();
   expect(await (await workload("newcomer")).fetch(url)).toBe("200 mutual");
   await untilRenewed([proxy, caller], next, [root, next]);
+  await untilStepWithout([proxy, caller], "RemoveOldRoot");
 
   await setCA(next, [next]);
   await lab.restartIstiod();
@@ -104,14 +122,42 @@ it("the documented rotation fails no request, and status says which step is due"
   await lab.workspace.kill("traffic");
 }, 600_000);
 
-it("the shortcut fails: with the signer switched as soon as the root is distributed, a new pod cannot reach an old one", async () => {
+it("a signer that is switched too early is an Error in diff and status, and the way back mends the split", async () => {
   const { url, proxy } = await server("old");
+  const meshwright = (...args: string[]) =>
+    cli([...args, "--controllers=trust", "--kubeconfig", lab.cluster.plane.kubeconfig]);
   await setCA(next, [next, hasty]);
+  const switched = secret("istio-system", "cacerts", {
+    "root-cert.pem": next.cert + hasty.cert,
+    "ca-cert.pem": hasty.cert,
+    "cert-chain.pem": hasty.cert,
+    "ca-key.pem": hasty.key,
+  });
+  const files = folderWith({ "cacerts.json": JSON.stringify(switched) });
+  expect(await meshwright("diff", "-f", files, "--fail-on=errors")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("RotationTooEarly"),
+  });
   await setCA(hasty, [next, hasty]);
+  await untilStep("GoBack");
+  const status = await meshwright("status");
+  expect(status).toMatchObject({ code: 1, stdout: expect.stringMatching(/RotationTooEarly.*former signer/s) });
+  expect(status.stdout).not.toContain("Restart istiod");
+
   await lab.restartIstiod();
   const young = await workload("young");
   await eventually(async () => expect(await young.fetch(url)).toMatch(/^503 .*(UNKNOWN_CA|connection termination)/));
   expect(await proxy.admin("/certs")).not.toContain(
     new X509Certificate(hasty.cert).serialNumber.toLowerCase().replace(/^0+/, ""),
   );
+  await untilStep("GoBack");
+
+  await setCA(next, [next, hasty]);
+  await untilStep("RestartIstiod");
+  await lab.restartIstiod();
+  await untilStep("RenewWorkloads");
+  const { rotation } = await lab.cluster.untilReason("TrustBundle", "mesh");
+  expect(rotation.podsToRestart).toEqual(expect.arrayContaining(["shop/old", "shop/young"]));
+  const later = await workload("later");
+  await eventually(async () => expect(await later.fetch(url)).toBe("200 mutual"));
 });

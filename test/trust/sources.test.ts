@@ -143,11 +143,16 @@ describe("the step that is due", () => {
       creationTimestamp: inDays(days).toISOString(),
     },
   });
+  const sidecar = {
+    ...istiod(0),
+    metadata: { ...istiod(0, "api").metadata, labels: { "security.istio.io/tlsMode": "istio" } },
+  };
   it.each([
     [a, [a], [], undefined],
     [a, [a, young], [], "RestartIstiod"],
     [a, [a, young], [istiod(1), istiod(-1, "old")], "RestartIstiod"],
-    [a, [a, young], [istiod(1)], "RenewWorkloads"],
+    [a, [a, young], [istiod(1)], "SwitchSigner"],
+    [a, [a, young], [istiod(1), sidecar], "RenewWorkloads"],
   ])("case %#", async (signer, roots, pods, step) => {
     expect((await bundleOf({}, [cacerts(signer, ...roots), ...pods])).status("mesh").rotation?.step).toBe(step);
   });

@@ -570,10 +570,15 @@ spec:
                   type: object
                 type: array
               rotation:
-                description: "While the mesh's CA has a second root: the step that is due."
+                description: "While the mesh's root is being replaced: the step that is due."
                 properties:
                   message:
                     type: string
+                  podsToRestart:
+                    description: The first 100 meshed pods that are older than the last step.
+                    items:
+                      type: string
+                    type: array
                   step:
                     enum:
                     - WaitForCopies
@@ -581,6 +586,7 @@ spec:
                     - RenewWorkloads
                     - SwitchSigner
                     - RemoveOldRoot
+                    - GoBack
                     type: string
                 required:
                 - step

@@ -1,4 +1,4 @@
-import { X509Certificate } from "node:crypto";
+import { createHash, X509Certificate } from "node:crypto";
 import type { Certificate } from "./pem.js";
 
 /** More than any real chain has. It bounds the signatures that one Secret can make us check. */
@@ -18,4 +18,10 @@ export function rootsOver(chain: readonly Certificate[], roots: readonly Certifi
   return roots.filter((root) =>
     [...path].some((link) => link.fingerprint === root.fingerprint || isSignedBy(link, root)),
   );
+}
+
+/** Equal for certificates that vouch for the same others, such as a root and its renewal with the same key. */
+export function authorityOf({ pem, subject }: Certificate): string {
+  const key = new X509Certificate(pem).publicKey.export({ type: "spki", format: "der" });
+  return createHash("sha256").update(key).update(subject).digest("hex");
 }

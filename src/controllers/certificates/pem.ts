@@ -87,3 +87,5 @@ export function certificatesIn(text: string | undefined): Certificate[] {
 export const derOf = (pem: string): Buffer => Buffer.from(pem.replace(/-----[^-]+-----/g, ""), "base64");
 
 export const describeRoot = ({ subject, fingerprint }: Certificate): string => `"${subject}" (SHA-256 ${fingerprint})`;
+
+export const fingerprintsOf = (some: readonly Certificate[]): string[] => some.map(({ fingerprint }) => fingerprint);

@@ -62,14 +62,17 @@ const source = withRules(
   },
 );
 
+/** Where istiod keeps the mesh's roots in each namespace. */
+export const ISTIO_COPY = { name: "istio-ca-root-cert", key: "root-cert.pem" };
+
 const target = withRules(
   z.object({
     kind: z
       .enum(["ConfigMap", "Secret", "ClusterTrustBundle"])
       .default("ConfigMap")
       .describe("The kind of each copy. There is one ClusterTrustBundle for all namespaces."),
-    name: fields.objectName.default("istio-ca-root-cert").describe("The name of each copy."),
-    key: fields.dataKey.default("root-cert.pem").describe("The key that holds the bundle."),
+    name: fields.objectName.default(ISTIO_COPY.name).describe("The name of each copy."),
+    key: fields.dataKey.default(ISTIO_COPY.key).describe("The key that holds the bundle."),
     pkcs12Key: fields.dataKey.optional().describe("A further key, for a PKCS#12 trust store without a password."),
     signerName: signerName.optional().describe("For a ClusterTrustBundle. Its name then begins with this."),
     labels: fields.labels.default({ "istio.io/config": "true" }).describe("The labels of each copy."),
@@ -86,8 +89,17 @@ const target = withRules(
   },
 );
 
-const rotationStep = z.enum(["WaitForCopies", "RestartIstiod", "RenewWorkloads", "SwitchSigner", "RemoveOldRoot"]);
-export type RotationStep = z.infer<typeof rotationStep>;
+export const MAX_PODS_LISTED = 100;
+
+const rotation = z.object({
+  step: z.enum(["WaitForCopies", "RestartIstiod", "RenewWorkloads", "SwitchSigner", "RemoveOldRoot", "GoBack"]),
+  message: z.string(),
+  podsToRestart: z
+    .array(z.string())
+    .optional()
+    .describe(`The first ${MAX_PODS_LISTED} meshed pods that are older than the last step.`),
+});
+export type RotationStatus = z.infer<typeof rotation>;
 
 const root = z.object({
   subject: z.string(),
@@ -152,9 +164,7 @@ export const TrustBundle = defineResource({
   status: {
     roots: z.array(root).describe("The certificates in the bundle."),
     publicRoots: z.string().describe("Where the public roots come from."),
-    rotation: z
-      .object({ step: rotationStep, message: z.string() })
-      .describe("While the mesh's CA has a second root: the step that is due."),
+    rotation: rotation.describe("While the mesh's root is being replaced: the step that is due."),
     namespaces: z
       .object({ selected: z.int(), inStep: z.int() })
       .describe("How many namespaces should have a copy, and how many have the right one."),

@@ -53,11 +53,12 @@ export function warningsOn(
   { distrust }: TrustBundle["spec"],
   bundle: Bundle,
   contents: readonly SourceContent[],
+  meshRoots: readonly string[],
   read: Reader,
 ): Problem[] {
   const { roots, state } = bundle;
   const isComplete = contents.every(({ problem, placeholder }) => !problem && !placeholder);
-  const known = new Set([...fingerprintsIn(contents), ...formerRoots(state)]);
+  const known = new Set([...fingerprintsIn(contents), ...formerRoots(state), ...meshRoots]);
   const idle = isComplete ? distrust.filter((entry) => !known.has(asFingerprint(entry))) : [];
   const [first] = isComplete && roots.every(({ isCA }) => !isCA) ? roots : [];
   return [

@@ -10,10 +10,11 @@ import {
   type Reader,
   type Result,
 } from "../../runtime/index.js";
-import { certificatesIn, describeRoot } from "../certificates/pem.js";
+import { certificatesIn, describeRoot, fingerprintsOf } from "../certificates/pem.js";
 import type { TrustBundle } from "./api.js";
 import { joined, withoutDistrusted, withOwnRoots } from "./bundle.js";
-import type { Distribution } from "./copies.js";
+import type { Distribution } from "./distribution.js";
+import { judgeTakeover } from "./takeover.js";
 
 export interface ClusterTrustBundle extends KubeObject {
   spec?: { signerName?: string; trustBundle?: string };
@@ -21,13 +22,7 @@ export interface ClusterTrustBundle extends KubeObject {
 
 export const ClusterTrustBundle = defineKind<ClusterTrustBundle>({
   ...{ group: "certificates.k8s.io", version: "v1", fallbackVersions: ["v1beta1", "v1alpha1"] },
-  ...{
-    kind: "ClusterTrustBundle",
-    plural: "clustertrustbundles",
-    namespaced: false,
-    optional: true,
-    ifPermitted: true,
-  },
+  ...{ kind: "ClusterTrustBundle", plural: "clustertrustbundles", namespaced: false, optional: true },
 });
 
 export function whyUnserved(read: Reader): Problem | undefined {
@@ -52,7 +47,7 @@ function wanted(
   if (unserved) return { keep: true, problems: [unserved], held: [] };
   const name = clusterBundleName(spec.target);
   const live = read.output(ClusterTrustBundle, { name });
-  const held = certificatesIn(live?.spec?.trustBundle).map(({ fingerprint }) => fingerprint);
+  const held = fingerprintsOf(certificatesIn(live?.spec?.trustBundle));
   const problems = bundle.roots
     .filter(({ isCA }) => !isCA)
     .map((root): Problem => {
@@ -69,8 +64,10 @@ function wanted(
   }
   const trustBundle = textFor(live);
   if (!trustBundle) return { keep: true, problems, held };
-  const approveTakeover =
-    held.length !== bundle.roots.length || bundle.roots.some(({ fingerprint }) => !held.includes(fingerprint));
+  const existing = live && { text: live.spec?.trustBundle ?? "", isOurs: !!read.ownerOf(ClusterTrustBundle, live) };
+  const takeover = existing && judgeTakeover(existing, bundle, read);
+  const approveTakeover = takeover?.approveTakeover ?? true;
+  if (takeover && spec.adopt) problems.push(...takeover.problems);
   const content = {
     metadata: { name, labels: spec.target.labels },
     spec: { signerName: spec.target.signerName, trustBundle },

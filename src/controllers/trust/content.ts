@@ -56,6 +56,8 @@ export function contentAt(object: Secret | ConfigMap, key: string): SourceConten
 const CHAIN_KEYS = new Map([
   ["root-cert.pem", ["ca-cert.pem", "cert-chain.pem"]],
   ["ca.crt", ["tls.crt"]],
+  // A self-signed CA is its own signer.
+  ["ca-cert.pem", ["ca-cert.pem"]],
 ]);
 
 export function signerIn(

@@ -11,27 +11,14 @@ import type {
   Reader,
   Result,
 } from "../../runtime/index.js";
-import { certificatesIn, describeRoot } from "../certificates/pem.js";
+import { certificatesIn, describeRoot, fingerprintsOf } from "../certificates/pem.js";
 import { pkcs12Of } from "../certificates/pkcs12.js";
 import type { TrustBundle } from "./api.js";
 import { distinct, withoutDistrusted, withOwnRoots, type Root } from "./bundle.js";
+import type { Distribution } from "./distribution.js";
+import { whyLeftToIstiod } from "./mesh-root.js";
+import { judgeTakeover, rootsInCopy } from "./takeover.js";
 import { CRL_KEY, CRL_NAME, revocationCopy } from "./revocation.js";
-
-export interface Distribution {
-  /** Undefined while there is nothing fit to distribute. */
-  text?: string;
-  /** The same as the target kind holds it, and as a trust store, so that all copies share those strings. */
-  value?: string;
-  store?: string;
-  roots: Root[];
-  /** The fingerprints of roots that have left the sources, and are not distrusted. */
-  formerRoots: string[];
-  revocationList?: string;
-  /** Sources that stand where a copy would go. */
-  sourceNamespaces: string[];
-  /** Set while the saved state is lost and would matter. Only each copy then knows what it should retain. */
-  copiesRemember: boolean;
-}
 
 /** Where a bundle stands, or is to. */
 interface Slot {
@@ -42,13 +29,6 @@ interface Slot {
   /** What is there now, if that is ours. */
   ownText?: string;
 }
-
-/** Nearly all copies hold one of two texts, so each is parsed once. */
-const fingerprintsIn = defineMemo({
-  name: "certificates in a copy",
-  confidential: true,
-  compute: (_, text: string): string[] => certificatesIn(text).map(({ fingerprint }) => fingerprint),
-});
 
 export const trustStoreOf = defineMemo({
   name: "trust store",
@@ -104,8 +84,9 @@ function istiodBehind(
   const [root] = missing;
   if (!root && held.length === bundle.roots.length) return undefined;
   const message = `istiod, or another writer, keeps putting back copies ${root ? `without the root ${describeRoot(root)}` : "with a former root"}, so those are left as they are`;
-  const remedy =
-    "Restart istiod, which has not taken the change. It writes only the roots in cacerts, so give a bundle with others another target.name.";
+  const remedy = bundle.splitsMesh
+    ? "Do not restart istiod before the problem with the rotation is solved."
+    : "Restart istiod, which has not taken the change. It writes only the roots in cacerts, so give a bundle with others another target.name.";
   return { severity: "Error", reason: "IstiodBehind", message, remedy };
 }
 
@@ -120,15 +101,12 @@ function wantedCopy(work: Work, namespace: Namespace): Result {
   const result = spec.target.kind === "ClusterTrustBundle" ? { counts: { selected: 1 } } : rootsIn(work, name);
   if (!spec.revocationList) return result;
   const { revocationList: text } = bundle;
-  const isOutOfStep =
-    text === undefined ||
-    result.keep ||
-    result.counts?.outOfStep ||
-    read.output(ConfigMap, { namespace: name, name: CRL_NAME })?.data?.[CRL_KEY] !== text;
+  const liveList = read.output(ConfigMap, { namespace: name, name: CRL_NAME })?.data?.[CRL_KEY];
+  const isOutOfStep = text === undefined || result.keep || result.counts?.outOfStep || liveList !== text;
   const counts = { ...result.counts, outOfStep: isOutOfStep ? (result.counts?.selected ?? 0) : 0 };
   return text === undefined
     ? { ...result, counts, keep: true }
-    : { ...result, counts, objects: [...(result.objects ?? []), revocationCopy(parent, name, text)] };
+    : { ...result, counts, objects: [...(result.objects ?? []), revocationCopy(parent, name, text, liveList)] };
 }
 
 function rootsIn(work: Work, namespace: string): Result {
@@ -146,29 +124,39 @@ function rootsIn(work: Work, namespace: string): Result {
       problems: [{ severity: "Warning", reason: "TargetIsSource", object, message, remedy }],
     };
   }
-  const live: ConfigMap | undefined = read.output(kind, at);
-  const ownText = bundle.copiesRemember && live && read.ownerOf(kind, live) ? textAt(live, key) : undefined;
+  const { problem: mayNotCreate } = bundle.meshRoot;
+  // The engine finds someone else's copy only by trying to write there.
+  const live: ConfigMap | undefined = read.output(kind, at) ?? (mayNotCreate && read.get(kind, at));
+  const owner = live && read.ownerOf(kind, live);
+  const ownText = bundle.copiesRemember && owner ? textAt(live, key) : undefined;
   const slot = { kind, at, key, pkcs12Key, ownText };
   const text = textFor(parent, slot, bundle);
-  if (text === undefined)
-    return { keep: true, reason: "no good bundle yet", counts: { selected: 1, withoutBundle: 1 } };
+  const unserved = { selected: 1, withoutBundle: 1 };
+  if (text === undefined) return { keep: true, reason: "no good bundle yet", counts: unserved };
 
-  const counts: Record<string, number> = { selected: 1 };
   const options: OutputOptions = { adopt: spec.adopt, howToAdopt: "set spec.adopt", approveTakeover: false };
   const { data, binaryData = data } = contentFor(work, slot, text);
-  const hasStore = !pkcs12Key || (live?.binaryData ?? live?.data)?.[pkcs12Key] === binaryData?.[pkcs12Key];
-  if (live?.data?.[key] !== data?.[key] || !hasStore) {
-    const held = live ? read.memo(fingerprintsIn, textAt(live, key) ?? "") : [];
-    const missing = bundle.roots.filter(({ fingerprint }) => !held.includes(fingerprint));
-    // One count for a copy that has none, however many roots there are.
-    if (held.length === 0 || (!hasStore && missing.length === 0)) counts.withoutBundle = 1;
-    else for (const { fingerprint } of missing) counts[lacking(fingerprint)] = 1;
-    counts.outOfStep = 1;
-    const losesRoot = held.some((fingerprint) => !bundle.roots.some((root) => root.fingerprint === fingerprint));
-    options.approveTakeover = losesRoot || (missing.length > 0 && !!live && !!read.ownerOf(kind, live));
-    options.yieldsWith = istiodBehind(work, held, missing);
-  }
-  return { objects: [copyAt(work, slot, text, options)], counts };
+  const liveStore = pkcs12Key && (live?.binaryData ?? live?.data)?.[pkcs12Key];
+  const hasStore = !pkcs12Key || liveStore === binaryData?.[pkcs12Key];
+  if (live?.data?.[key] === data?.[key] && hasStore)
+    return { objects: [copyAt(work, slot, text, options)], counts: { selected: 1 } };
+
+  const liveText = (live && textAt(live, key)) ?? "";
+  const held = live ? fingerprintsOf(read.memo(rootsInCopy, liveText)) : [];
+  const isOwn = owner?.controller === "trust" && owner.name === parent.metadata.name;
+  const refusal = held.length > 0 ? isOwn && whyLeftToIstiod(bundle, held) : mayNotCreate;
+  if (refusal) return { keep: true, reason: "the mesh's root would be missing", problems: [refusal], counts: unserved };
+
+  const counts: Record<string, number> = { selected: 1, outOfStep: 1 };
+  const missing = bundle.roots.filter(({ fingerprint }) => !held.includes(fingerprint));
+  // One count for a copy that has none, however many roots there are.
+  if (held.length === 0 || (!hasStore && missing.length === 0)) counts.withoutBundle = 1;
+  else for (const { fingerprint } of missing) counts[lacking(fingerprint)] = 1;
+  const existing = { text: liveText, hasOtherStore: !!liveStore && !hasStore, isOurs: !!owner };
+  const takeover = live && judgeTakeover(existing, bundle, read);
+  options.approveTakeover = takeover?.approveTakeover ?? true;
+  options.yieldsWith = istiodBehind(work, held, missing);
+  return { objects: [copyAt(work, slot, text, options)], counts, problems: spec.adopt ? takeover?.problems : [] };
 }
 
 /** This namespace's copies as they are, which after an edit of `target` is not where they should be. */

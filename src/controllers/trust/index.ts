@@ -5,12 +5,14 @@ import { expiringAt, EXPIRY_GAUGE } from "../certificates/expiry.js";
 import { ISTIO_NAMESPACE } from "../istio/flags.js";
 import { unmatchedSelectors } from "../selectors.js";
 import { TrustBundle } from "./api.js";
-import { buildBundle, formerRoots, trustTest, type Root } from "./bundle.js";
+import { asFingerprint, buildBundle, formerRoots, trustTest, type Bundle, type Root } from "./bundle.js";
 import { nextExpiry, warningsOn } from "./checks.js";
 import { clusterBundleFor, ClusterTrustBundle } from "./cluster-bundle.js";
 import { asStored, copyFor, kindOf, lacking, trustStoreOf } from "./copies.js";
+import { Pod } from "./mesh-pods.js";
+import { checkMeshRoot, isIstioCopy } from "./mesh-root.js";
 import { LAPSE_GAUGE, revocationOf } from "./revocation.js";
-import { IstiodPod, rotationOf } from "./rotation.js";
+import { rotationOf } from "./rotation.js";
 import { namespacesWhereTargetIsSource, readSources } from "./sources.js";
 import { originOf, stateFor, trustState } from "./state.js";
 
@@ -30,12 +32,19 @@ function excluding(names: string[], selector: LabelSelector): LabelSelector {
     : selector;
 }
 
+/** To drop the mesh's root from `spec.sources` retires nothing. Only a rotation of its CA does, and not one that is at fault. */
+function accountedFor({ spec }: TrustBundle, { roots, state }: Bundle, splitsMesh: boolean): string[] {
+  const followsCA = spec.sources.some(({ istioCA }) => istioCA) && !splitsMesh;
+  const retired = followsCA || !isIstioCopy(spec.target) ? formerRoots(state) : [];
+  return [...roots.map(({ fingerprint }) => fingerprint), ...spec.distrust.map(asFingerprint), ...retired];
+}
+
 function controller(istioNamespace: string): Controller {
   return defineController({
     name: "trust",
     for: TrustBundle,
     each: Namespace,
-    reads: [Secret, ConfigMap, IstiodPod],
+    reads: [Secret, ConfigMap, Pod],
     writes: [ConfigMap, Secret, ClusterTrustBundle],
     state: trustState,
     goesOnWithoutState: true,
@@ -50,6 +59,11 @@ function controller(istioNamespace: string): Controller {
       const revocation = spec.revocationList ? revocationOf(contents, saved?.revocationList, read) : undefined;
       const rotation = rotationOf(contents, saved, istioNamespace, read);
       const isTrusted = trustTest([...spec.distrust, ...(state?.distrusted ?? [])]);
+      const splitsMesh = rotation?.problem !== undefined;
+      const accounted = accountedFor(parent, bundle, splitsMesh);
+      const isAssumed = contents.some(({ placeholder }) => placeholder);
+      const { seen = [], ...meshRoot } =
+        text && !isAssumed ? checkMeshRoot(parent, accounted, istioNamespace, read) : {};
       const distribution = {
         ...{
           text,
@@ -58,6 +72,10 @@ function controller(istioNamespace: string): Controller {
           store: text && spec.target.pkcs12Key && read.memo(trustStoreOf, text),
         },
         formerRoots: formerRoots(state).filter((fingerprint) => isTrusted({ fingerprint })),
+        accountedFor: accounted,
+        isAssumed,
+        meshRoot,
+        splitsMesh,
         revocationList: revocation?.text,
         sourceNamespaces: namespacesWhereTargetIsSource(spec, contents, istioNamespace),
         copiesRemember: stateLost && (spec.retainPrevious !== undefined || text === undefined),
@@ -65,6 +83,9 @@ function controller(istioNamespace: string): Controller {
       const { held, ...clusterWide } = clusterBundleFor(parent, distribution, read);
       const narrow = (selector: LabelSelector): LabelSelector => excluding(spec.excludeNamespaces, selector);
       const unmatched = unmatchedSelectors(Namespace, "spec.namespaceSelectors", spec.namespaceSelectors, read, narrow);
+      // While the CA's Secret is broken, what is known of it stays.
+      const lastRotation = problems.length > 0 ? saved : undefined;
+      const ca = rotation?.state ?? lastRotation;
       return {
         ...clusterWide,
         state: state && {
@@ -72,20 +93,25 @@ function controller(istioNamespace: string): Controller {
           origin: originOf(parent),
           cacerts: contents.find(({ cacerts }) => cacerts)?.cacerts,
           revocationList: revocation?.text,
-          rotation: rotation?.record ?? (problems.length > 0 ? saved?.rotation : undefined),
+          rotation: ca?.rotation,
+          istioCA: ca?.istioCA,
         },
-        shared: { ...distribution, held, due: rotation?.due },
-        status: { publicRoots: spec.sources.some((source) => source.publicRoots) ? publicRoots().version : undefined },
+        shared: { ...distribution, held },
+        status: {
+          rotation: rotation?.due,
+          publicRoots: spec.sources.some((source) => source.publicRoots) ? publicRoots().version : undefined,
+        },
         problems: [
           ...problems,
+          ...(rotation?.problem ? [rotation.problem] : []),
           ...(clusterWide.problems ?? []),
           ...(revocation?.problems ?? []),
-          ...warningsOn(spec, bundle, contents, read),
+          ...warningsOn(spec, bundle, contents, seen, read),
           ...unmatched.problems,
         ],
         selectsNothing: unmatched.selectsNothing,
         itemSelectors: spec.namespaceSelectors,
-        notes: [...notesOn(roots), ...(rotation ? [`rotation: ${rotation.due.message}`] : [])],
+        notes: [...notesOn(roots), ...(rotation?.due ? [`rotation: ${rotation.due.message}`] : [])],
         times: {
           ...expiringAt(nextExpiry(bundle, contents, read)),
           revocation_list_expiry_timestamp_seconds: revocation?.lapsesAt ?? Infinity,
@@ -109,13 +135,16 @@ function controller(istioNamespace: string): Controller {
       }));
       // Where istiod writes the copies too, they come only with its restart.
       const waitsForCopies =
-        !roots.every(({ distributed }) => distributed) && !problems.some(({ reason }) => reason === "IstiodBehind");
+        !shared?.splitsMesh &&
+        !roots.every(({ distributed }) => distributed) &&
+        !problems.some(({ reason }) => reason === "IstiodBehind");
+      const due = "rotation" in status ? status.rotation : undefined;
       const inStep = spec.revocationList || shared?.held ? selected - outOfStep : status.objects.inStep;
       return {
         ...status,
         counts: { selected },
         roots,
-        rotation: shared?.due && (waitsForCopies ? WAIT_FOR_COPIES : shared.due),
+        rotation: due && (waitsForCopies ? WAIT_FOR_COPIES : due),
         namespaces: { selected, inStep },
       };
     },

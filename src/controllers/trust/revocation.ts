@@ -53,9 +53,10 @@ export function revocationOf(contents: readonly SourceContent[], saved: string |
   return { text, problems, lapsesAt: Math.min(...lists.map(({ nextUpdate }) => nextUpdate)) };
 }
 
-export const revocationCopy = ({ spec }: TrustBundle, namespace: string, text: string): Output =>
+/** To empty someone else's list would let every revoked certificate back in. */
+export const revocationCopy = ({ spec }: TrustBundle, namespace: string, text: string, liveText?: string): Output =>
   output(
     ConfigMap,
     { metadata: { namespace, name: CRL_NAME, labels: { "istio.io/config": "true" } }, data: { [CRL_KEY]: text } },
-    { adopt: spec.adopt, howToAdopt: "set spec.adopt" },
+    { adopt: spec.adopt, howToAdopt: "set spec.adopt", approveTakeover: text === "" && !!liveText },
   );

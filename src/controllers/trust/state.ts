@@ -1,7 +1,18 @@
 import * as z from "zod";
 import { digest } from "../../runtime/index.js";
-import { certificatesIn } from "../certificates/pem.js";
+import { certificatesIn, fingerprintsOf } from "../certificates/pem.js";
 import type { TrustBundle } from "./api.js";
+
+/** What the mesh's CA held at one time. Roots go by `authorityOf`, and `signingRoot` is for messages. */
+const caVersion = z.object({ roots: z.array(z.string()), signedBy: z.array(z.string()), signingRoot: z.string() });
+export type CAVersion = z.infer<typeof caVersion>;
+
+/** It left the Secret at `replacedAt`, and no istiod has had it since `endedAt`. */
+const formerCAVersion = caVersion.extend({ replacedAt: z.string(), endedAt: z.string().optional() });
+export type FormerCAVersion = z.infer<typeof formerCAVersion>;
+
+const caHistory = z.object({ current: caVersion, former: z.array(formerCAVersion) });
+export type CAHistory = z.infer<typeof caHistory>;
 
 export const trustState = z.object({
   /** What the sources last gave when all were good. */
@@ -18,6 +29,8 @@ export const trustState = z.object({
   rotation: z
     .object({ roots: z.array(z.string()), signedBy: z.array(z.string()), hasSwitched: z.boolean(), since: z.string() })
     .optional(),
+  /** The mesh's CA as it is, and as pods may still have it, oldest first. */
+  istioCA: caHistory.optional(),
   /** Set while `istioCA` means the Secret cacerts. */
   cacerts: z.object({ missingSince: z.string().optional() }).optional(),
   /** The bundle that saved this, and a digest of its `spec.sources`. */
@@ -34,7 +47,7 @@ export const originOf = ({ metadata, spec }: TrustBundle): TrustState["origin"] 
 function migrated(saved: TrustState, { status }: TrustBundle): TrustState {
   const listed = status?.roots?.map(({ fingerprint }) => fingerprint);
   if (saved.distrusted || !listed?.length) return saved;
-  const inSources = certificatesIn(saved.sources).map(({ fingerprint }) => fingerprint);
+  const inSources = fingerprintsOf(certificatesIn(saved.sources));
   return { ...saved, distrusted: inSources.filter((fingerprint) => !listed.includes(fingerprint)) };
 }
 
