@@ -226,6 +226,25 @@ describe("rotation", () => {
     expect((await cluster.list("ConfigMap", ns)).map(({ metadata }) => metadata.name)).toEqual(["istio-ca-root-cert"]);
   });
 
+  it("takes no root away for a typo in a source's selector, but does when the label is removed", async () => {
+    const corp = configMap("default", "corp", { "ca.crt": b.cert });
+    const selecting = (trust: string) => ({
+      sources: [
+        { istioCA: {} },
+        { configMap: { namespace: "default", selector: { matchLabels: { trust } }, key: "ca.crt" } },
+      ],
+    });
+    await cluster.apply({ ...corp, metadata: { ...corp.metadata, labels: { trust: "corp" } } });
+    const { ns, operator, proxy } = await running(selecting("corp"));
+    await cluster.apply(bundle(selecting("crop")));
+    await cluster.untilReason("TrustBundle", "mesh", "SourceMissing");
+    await operator.settled();
+    expect(proxy.objectWrites.filter(({ path }) => path.includes("istio-ca-root-cert"))).toEqual([]);
+    await cluster.apply(bundle(selecting("corp")));
+    await cluster.patch("ConfigMap", "default/corp", { metadata: { labels: null } });
+    await untilRoots(ns, a);
+  });
+
   it("saves its state before it changes a copy", async () => {
     const { ns, proxy } = await running({}, 1);
     await cluster.apply(source(b.cert));

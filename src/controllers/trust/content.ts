@@ -23,6 +23,8 @@ export interface SourceContent {
   warning?: Problem;
   /** The object that a selector has found. */
   selected?: Ref;
+  /** Set for a selector that has found none. */
+  selectsNothing?: boolean;
   isPublic?: boolean;
   /** From `istioCA`, for the saved state. */
   cacerts?: TrustState["cacerts"];

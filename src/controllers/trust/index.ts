@@ -13,7 +13,7 @@ import { Pod } from "./mesh-pods.js";
 import { checkMeshRoot, isIstioCopy } from "./mesh-root.js";
 import { LAPSE_GAUGE, revocationOf } from "./revocation.js";
 import { rotationOf } from "./rotation.js";
-import { namespacesWhereTargetIsSource, readSources } from "./sources.js";
+import { namespacesWhereTargetIsSource, readSources, selectorsIn } from "./sources.js";
 import { originOf, stateFor, trustState } from "./state.js";
 
 const MAX_ROOT_NOTES = 10;
@@ -91,6 +91,7 @@ function controller(istioNamespace: string): Controller {
         state: state && {
           ...state,
           origin: originOf(parent),
+          selectors: problems.length > 0 ? saved?.selectors : selectorsIn(spec),
           cacerts: contents.find(({ cacerts }) => cacerts)?.cacerts,
           revocationList: revocation?.text,
           rotation: ca?.rotation,

@@ -1,6 +1,8 @@
-import { ConfigMap, defineMemo, describeRef, publicRoots, refTo, Secret } from "../../runtime/index.js";
+import { ConfigMap, defineMemo, describeRef, digest, publicRoots, refTo, Secret } from "../../runtime/index.js";
 import type { Kind, KubeObject, Reader } from "../../runtime/index.js";
+import { certificatesIn, fingerprintsOf } from "../certificates/pem.js";
 import type { TrustBundle, TrustSource } from "./api.js";
+import { trustTest } from "./bundle.js";
 import { ClusterTrustBundle, whyUnserved } from "./cluster-bundle.js";
 import { contentAt, contentOf, missing, signerIn, type SourceContent } from "./content.js";
 import { ISTIO_CA_SECRETS, readIstioCA } from "./istio-ca.js";
@@ -42,6 +44,7 @@ function selectedAmong<T extends KubeObject>(
     placeholder
       ? { placeholder }
       : {
+          selectsNothing: true,
           warning: {
             severity: "Warning",
             reason: "SelectsNothing",
@@ -92,13 +95,42 @@ function readClusterBundles(
   return object ? contentsOf(object) : absent(ClusterTrustBundle, { name }, read);
 }
 
+/** For the saved state. */
+export function selectorsIn({ sources }: TrustBundle["spec"]): string[] | undefined {
+  const selecting = sources.filter(({ secret, configMap, clusterTrustBundle }) => {
+    const objects = secret ?? configMap ?? clusterTrustBundle;
+    return objects && !objects.name;
+  });
+  return selecting.length > 0 ? selecting.map((source) => digest(source)) : undefined;
+}
+
+/**
+ * A selector may run empty, since that is how a root is withdrawn. One that is empty from the start, in an edit that also
+ * takes a root away, is more likely a typo, and counts as broken.
+ */
+function refusingTypos(spec: TrustBundle["spec"], bySource: SourceContent[][], saved?: TrustState): SourceContent[] {
+  const all = bySource.flat();
+  const isNew = (index: number): boolean => !saved?.selectors?.includes(digest(spec.sources[index]));
+  const suspects = bySource.flatMap((contents, index) => contents.filter((one) => one.selectsNothing && isNew(index)));
+  if (suspects.length === 0) return all;
+  const given = fingerprintsOf(all.flatMap(({ certificates = [] }) => certificates));
+  const wanted = certificatesIn(saved?.sources).filter(trustTest([...spec.distrust, ...(saved?.distrusted ?? [])]));
+  if (wanted.every(({ fingerprint }) => given.includes(fingerprint))) return all;
+  const remedy = "Correct it, or remove it from spec.sources. The copies stay as they are.";
+  return all.map((content) => {
+    if (!suspects.includes(content)) return content;
+    const message = `${content.warning?.message}, and a root would leave the bundle`;
+    return { problem: { severity: "Error", reason: "SourceMissing", message, remedy } };
+  });
+}
+
 export function readSources(
   { metadata, spec }: TrustBundle,
   istioNamespace: string,
   saved: TrustState | undefined,
   read: Reader,
 ): SourceContent[] {
-  return spec.sources.flatMap((source, index) => {
+  const bySource = spec.sources.map((source, index): SourceContent[] => {
     const reading = { parent: metadata.name, field: `spec.sources[${index}]`, read };
     const { value, problem } = read.attempt(() => {
       if (source.secret) return readKeys(Secret, source.secret, reading);
@@ -107,8 +139,9 @@ export function readSources(
       if (source.istioCA) return [readIstioCA(istioNamespace, saved?.cacerts, read)];
       return [source.publicRoots ? read.memo(mozillaRoots) : contentOf(source.inline ?? "", `${reading.field}.inline`)];
     });
-    return value ?? { problem, cacerts: source.istioCA && saved?.cacerts };
+    return value ?? [{ problem, cacerts: source.istioCA && saved?.cacerts }];
   });
+  return refusingTypos(spec, bySource, saved);
 }
 
 /** The namespaces in which a copy would overwrite a source. One that is named counts whether or not it exists now. */

@@ -23,6 +23,8 @@ export const trustState = z.object({
   former: z.array(z.string()).optional(),
   /** The fingerprints of roots that were distrusted, until a good source has them again without that. */
   distrusted: z.array(z.string()).optional(),
+  /** Digests of the sources with a selector, from when all were last good. */
+  selectors: z.array(z.string()).optional(),
   /** The last good one. */
   revocationList: z.string().optional(),
   /** While the mesh's CA has a root beside its signer's: how it has stood since when. */
