@@ -18,6 +18,8 @@ export interface ControlPlaneOptions extends FindOptions {
   apiServerFlags?: readonly string[];
   /** Turns that API on, where the server has it in beta. Default: false. */
   clusterTrustBundles?: boolean;
+  /** For tests that reach etcd themselves. It has no authentication, so every user of the machine then can. Default: false. */
+  etcdOnLoopback?: boolean;
   signal?: AbortSignal;
 }
 
@@ -47,7 +49,7 @@ export function kubeconfigText({ server, cluster, user }: Connection): string {
   });
 }
 
-/** A real etcd and kube-apiserver on loopback, with authentication and RBAC on. */
+/** A real etcd, and a kube-apiserver on loopback with authentication and RBAC on. */
 export class ControlPlane {
   readonly workspace = new Workspace();
   /** The path of an administrator's kubeconfig. */
@@ -116,7 +118,9 @@ export class ControlPlane {
   private async boot(): Promise<void> {
     const { workspace, binaries, options } = this;
     const [port = 0, etcdPort, peerPort] = await freePorts(3);
-    const [etcd, peer] = [`http://127.0.0.1:${etcdPort}`, `http://127.0.0.1:${peerPort}`];
+    // Sockets in the private workspace keep other users out. etcd wants host:port, and makes that the file's name.
+    const etcd = options.etcdOnLoopback ? `http://127.0.0.1:${etcdPort}` : "unix://etcd:1";
+    const peer = options.etcdOnLoopback ? `http://127.0.0.1:${peerPort}` : "unix://etcd:2";
     this.port = port;
     this.etcdUrl = etcd;
     this.etcdFlags = [

@@ -41,7 +41,7 @@ export class TestCluster {
 
   async start() {
     const { controllers, crds = true, gatewayApi } = this.options;
-    this.plane = await ControlPlane.start({ controllerManager: false, ...this.options });
+    this.plane = await ControlPlane.start({ controllerManager: false, etcdOnLoopback: true, ...this.options });
     this.client = new Client(this.plane.connection, { userAgent: "test" });
     this.installer = new Installer(this.client);
     this.discoverer = new Discoverer(this.client);
