@@ -18,8 +18,11 @@ export function holdsSecretValues(object: Record<string, unknown>, field: string
 export function mapSecretValues<T>(value: T, replace: (encoded: string, key: string) => string): T {
   if (Array.isArray(value)) return mapValues(value, (item) => mapSecretValues(item, replace));
   if (!isRecord(value)) return value;
-  const replaced = (text: unknown, key: string | number): unknown =>
-    text === undefined || text === null || isPlaceholder(String(text)) ? text : replace(String(text), String(key));
+  const replaced = (item: unknown, key: string | number): unknown => {
+    if (item === undefined || item === null) return item;
+    const text = typeof item === "string" ? item : JSON.stringify(item);
+    return isPlaceholder(text) ? text : replace(text, String(key));
+  };
   return mapValues(value, (section, field) => {
     if (!holdsSecretValues(value, String(field))) return mapSecretValues(section, replace);
     return isRecord(section) ? mapValues(section, replaced) : replaced(section, field);
