@@ -135,7 +135,7 @@ export interface FeedbackValue {
 export interface ManifestWork extends KubeObject {
   spec: {
     workload: { manifests: AnyObject[] };
-    manifestConfigs: { updateStrategy?: { type: string }; feedbackRules?: object[] }[];
+    manifestConfigs: { resourceIdentifier?: object; updateStrategy?: { type: string }; feedbackRules?: object[] }[];
     deleteOption?: object;
   };
   status?: {
@@ -159,6 +159,10 @@ export const ManifestWork = defineKind<ManifestWork>({
 export const ADOPT = "meshwright.dev/adopt";
 /** On a ManagedCluster: names the Secret that holds its kubeconfig. */
 export const KUBECONFIG_SECRET = "meshwright.dev/kubeconfig-secret";
+/** The key of that Secret. */
+export const KUBECONFIG_KEY = "kubeconfig";
+/** A label on a hub object: it is delivered although each cluster would have its own, or it looks like a credential. */
+export const DELIVER = "meshwright.dev/deliver";
 /** On what delivery writes: the cluster that it is for. Such an object is never delivered onwards. */
 export const DELIVERED_TO = "meshwright.dev/delivered-to";
 /** On a hub object: what to do with a copy that cannot be changed in place. */

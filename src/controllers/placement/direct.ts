@@ -7,12 +7,6 @@ import { holdsOtherObjects } from "./shipments.js";
 
 const kindOn = (cluster: string, type: ApiResource): Kind<AnyObject> => defineKind({ ...type, cluster });
 
-/** Every namespace gets one from its own cluster, so there is nothing to contest. */
-function isPlainDefaultAccount({ apiVersion, kind, metadata, ...content }: AnyObject): boolean {
-  const isPlain = Object.keys(content).length === 0 && !metadata.annotations;
-  return apiVersion === "v1" && kind === "ServiceAccount" && metadata.name === "default" && isPlain;
-}
-
 /** Applies each object to its cluster. */
 export const direct: Transport = {
   connect: kubeconfigSecretOf,
@@ -21,6 +15,20 @@ export const direct: Transport = {
   copyIn: ({ object, isInStep }) => object && { object, isCurrent: isInStep },
 
   placesOf: (shipment) => [refTo(kindOn(shipment.cluster, shipment.type), shipment)],
+
+  writtenFor: ({ cluster, type }, read) => read.outputs(kindOn(cluster, type)),
+
+  release({ cluster, type }, read) {
+    const kind = kindOn(cluster, type);
+    // A create-only output changes only the mark, which then says that the object is never deleted.
+    const options = { shared: true, urgent: true, createOnly: true, retain: true };
+    const copies = read.outputs(kind);
+    return {
+      objects: copies.map(({ metadata: { namespace, name } }) =>
+        output(kind, { metadata: { namespace, name } }, options),
+      ),
+    };
+  },
 
   send({
     mayAdopt,
@@ -46,7 +54,7 @@ export const direct: Transport = {
         health: healthOf,
         retain: isKept || holdsOtherObjects(type),
         after,
-        acceptForeign: holdsOtherObjects(type) || isPlainDefaultAccount(manifest),
+        acceptForeign: holdsOtherObjects(type),
         // If the hub is among its own clusters, adopting the original would end in deleting it.
         adopt: mayAdopt && ((existing) => existing.metadata.uid !== uid),
       },

@@ -8,7 +8,7 @@ import {
   type AnyObject,
   type Labels,
 } from "../../runtime/index.js";
-import { DELIVERED_TO, MULTI_STATUS, SINGLETON_STATUS } from "./api.js";
+import { MULTI_STATUS, SINGLETON_STATUS } from "./api.js";
 
 type Fields = Record<string, unknown>;
 
@@ -124,6 +124,18 @@ function stripInjectedCA({ annotations, sections, spec }: Draft): void {
   if (isRecord(spec.conversion)) spec.conversion = { ...spec.conversion, webhook: without(spec.conversion.webhook) };
 }
 
+/** OpenShift fills such a ConfigMap with each cluster's own roots. */
+function stripInjectedBundle({ labels, annotations, sections }: Draft): void {
+  if (!isRecord(sections.data)) return;
+  const data = { ...sections.data };
+  if (annotations["service.beta.openshift.io/inject-cabundle"] === "true") drop(data, "service-ca.crt");
+  if (labels["config.openshift.io/inject-trusted-cabundle"] === "true") drop(data, "ca-bundle.crt");
+  const left = Object.keys(data).length;
+  if (left === Object.keys(sections.data).length) return;
+  if (left > 0) sections.data = data;
+  else drop(sections, "data");
+}
+
 const CONTROL_PLANE = new Set(["kube-controller-manager", "kube-scheduler", "kubelet"]);
 
 /** Annotations that only the hub's own programs wrote, or that came in with a status, as a network plugin's do. */
@@ -138,6 +150,7 @@ function stripReports({ annotations }: Draft, { metadata: { managedFields = [] }
 
 /** By group and kind. Each cluster's own controllers set these fields, and would fight us over them. */
 const STRIPPERS: Record<string, (draft: Draft, object: AnyObject) => void> = {
+  "/ConfigMap": stripInjectedBundle,
   "/Service": stripService,
   "/PersistentVolumeClaim": stripClaim,
   "/PersistentVolume": stripVolume,
@@ -176,20 +189,4 @@ export function withoutHubFields(object: AnyObject): AnyObject {
     },
     ...sections,
   };
-}
-
-/** The hub's own records of its nodes' volumes and its Services' addresses. */
-const ALLOCATIONS = new Set(["storage.k8s.io/VolumeAttachment", "networking.k8s.io/IPAddress"]);
-
-export const TOKEN = "a service-account token";
-
-/** Why an object stays on the hub though it is selected, if it does. */
-export function reasonToWithhold({ apiVersion, kind, metadata, type }: AnyObject): string | undefined {
-  if (metadata.annotations?.[DELIVERED_TO] !== undefined) return "written by delivery";
-  if (metadata.ownerReferences?.some(({ controller }) => controller)) return "owned by a controller";
-  if (ALLOCATIONS.has(`${groupOf(apiVersion)}/${kind}`)) return "allocated by the hub";
-  if (apiVersion !== "v1") return undefined;
-  if (kind === "ConfigMap" && metadata.name === "kube-root-ca.crt") return "the hub's root certificate";
-  if (kind === "Secret" && type === "kubernetes.io/service-account-token") return TOKEN;
-  return undefined;
 }

@@ -1,15 +1,22 @@
 import { Namespace, Secret, secretValue } from "../../runtime/index.js";
-import type { AnyObject, KubeconfigSecret, Reader } from "../../runtime/index.js";
-import { INVENTORY, KUBECONFIG_SECRET, ManagedCluster } from "./api.js";
+import type { AnyObject, ApiResource, KubeconfigSecret, ObjectName, Reader } from "../../runtime/index.js";
+import { INVENTORY, KUBECONFIG_KEY, KUBECONFIG_SECRET, ManagedCluster } from "./api.js";
 import { termsOf } from "./kept-clusters.js";
-
-const KEY = "kubeconfig";
 
 /** The Secret is always in the cluster's own namespace, so that a ManagedCluster cannot borrow another's access. */
 export function kubeconfigSecretOf(cluster: string, read: Reader): KubeconfigSecret | undefined {
   const name = read.get(ManagedCluster, { name: cluster })?.metadata.annotations?.[KUBECONFIG_SECRET];
   const keep = read.memo(termsOf, cluster).isKept || undefined;
-  return name ? { cluster: INVENTORY, namespace: cluster, name, key: KEY, keep } : undefined;
+  return name ? { cluster: INVENTORY, namespace: cluster, name, key: KUBECONFIG_KEY, keep } : undefined;
+}
+
+/** Whether a ManagedCluster names this Secret. No label lets such a one be delivered. */
+export function isClusterCredential(
+  { type, namespace, name }: ObjectName & { type: ApiResource },
+  read: Reader,
+): boolean {
+  const isSecret = type.group === "" && type.plural === "secrets";
+  return isSecret && namespace !== undefined && kubeconfigSecretOf(namespace, read)?.name === name;
 }
 
 /** The objects that register a cluster for direct delivery. */
@@ -17,7 +24,7 @@ export function registration(name: string, kubeconfig: string): AnyObject[] {
   const secret = { namespace: name, name: "kubeconfig" };
   return [
     { apiVersion: "v1", kind: Namespace.kind, metadata: { name } },
-    { apiVersion: "v1", kind: Secret.kind, metadata: secret, data: { [KEY]: secretValue(kubeconfig) } },
+    { apiVersion: "v1", kind: Secret.kind, metadata: secret, data: { [KUBECONFIG_KEY]: secretValue(kubeconfig) } },
     {
       apiVersion: `${ManagedCluster.group}/${ManagedCluster.version}`,
       kind: ManagedCluster.kind,

@@ -4,11 +4,12 @@ import {
   defineMemo,
   describeRef,
   ensure,
+  equal,
   generatedName,
   output,
   refTo,
 } from "../../runtime/index.js";
-import type { AnyObject, Health, ObjectName, Problem, Reader, Ref, Result } from "../../runtime/index.js";
+import type { AnyObject, Health, ObjectName, Output, Problem, Reader, Ref, Result } from "../../runtime/index.js";
 import { DELIVERED_TO, ManagedCluster, ManifestWork, type WorkCondition } from "./api.js";
 import type { Consignment, Transport } from "./delivery.js";
 import { copyInWork, currentCondition, healthOfWork, withFeedback } from "./feedback.js";
@@ -22,6 +23,10 @@ const MAX_MANIFEST_BYTES = 500_000;
 /** The conditions of a work that come back to the policy. Each is also the name of a count. */
 export const AGENT_CONDITIONS = ["Applied", "Available"] as const;
 export const WORKS = "works";
+
+const ORPHAN = { propagationPolicy: "Orphan" };
+/** On a work: its agent has let go of the object, so the work can be deleted. */
+const RELEASED = "meshwright.dev/released";
 
 /** It names no policy and no API version, so that policies share a work, and it never moves. */
 function workName(instance: string, cluster: string, { type, namespace = "", name }: Subject): ObjectName {
@@ -54,7 +59,7 @@ function specOf(consignment: Consignment): ManifestWork["spec"] {
   return {
     workload: { manifests: [manifest] },
     manifestConfigs: [config],
-    ...((isKept || holdsOtherObjects(type)) && { deleteOption: { propagationPolicy: "Orphan" } }),
+    ...((isKept || holdsOtherObjects(type)) && { deleteOption: ORPHAN }),
   };
 }
 
@@ -65,6 +70,33 @@ function sharedSpecOf(consignment: Consignment): ManifestWork["spec"] {
   const { manifest, isKept, createOnly, wantsStatus } = consignment;
   const byTerms = ensure(specs, manifest, () => new Map<string, ManifestWork["spec"]>());
   return ensure(byTerms, [isKept, createOnly, wantsStatus].join(), () => specOf(consignment));
+}
+
+/**
+ * The next step in giving up a work without its object. An agent deletes that along with the work, unless it has first
+ * applied the work with Orphan. So the work is retained until then, is next marked as free to go, and then goes.
+ */
+function releasing(work: ManifestWork): Output[] {
+  const { namespace, name, annotations } = work.metadata;
+  const { workload, manifestConfigs, deleteOption } = work.spec;
+  const isLetGo = equal(deleteOption, ORPHAN) && currentCondition(work, "Applied")?.status === "True";
+  if (isLetGo && annotations?.[RELEASED]) return [];
+  const metadata = {
+    namespace,
+    name,
+    annotations: { [DELIVERED_TO]: namespace ?? "", ...(isLetGo && { [RELEASED]: "true" }) },
+  };
+  const configs = manifestConfigs.map(({ resourceIdentifier }) => ({
+    resourceIdentifier,
+    updateStrategy: { type: "CreateOnly" },
+  }));
+  const spec = { workload, manifestConfigs: configs, deleteOption: ORPHAN };
+  return [output(ManifestWork, { metadata, spec }, { shared: true, urgent: true, retain: !isLetGo })];
+}
+
+function release({ cluster }: Shipment, read: Reader): Result {
+  const objects = read.outputs(ManifestWork).flatMap(releasing);
+  return { objects, pending: objects.length > 0 ? `Waiting for the agent of cluster ${cluster}` : undefined };
 }
 
 function agentProblem(object: Ref, work: ManifestWork, { type, reason, message }: WorkCondition): Problem {
@@ -130,6 +162,10 @@ export const ocm = (instance: string): Transport => ({
   },
 
   placesOf: (shipment, read) => workNames(instance, shipment, read).map((name) => refTo(ManifestWork, name)),
+
+  writtenFor: (_, read) => read.outputs(ManifestWork),
+
+  release,
 
   send(consignment, read) {
     const { shipment, manifest, isKept, follows } = consignment;

@@ -3,7 +3,6 @@ import { defineKind, defineMemo, isRecord, nameKey, parseNameKey } from "../../r
 import type { AnyObject, ApiResource, Attempt, KubeObject, ObjectName, Reader } from "../../runtime/index.js";
 import { transformed } from "./custom-transforms.js";
 import { withoutHubFields } from "./hub-fields.js";
-import { kubeconfigSecretOf } from "./inventory.js";
 import { isOverridden, overridden } from "./rollout/overrides.js";
 import { overridesOn } from "./rollout/plans.js";
 import { jointTermsOf, type JointTerms } from "./sharers.js";
@@ -58,12 +57,6 @@ const argumentsFor = (subject: Subject): [string, string] => [JSON.stringify(sub
 
 export const commonParcelOf = (subject: Subject, read: Reader): CommonParcel =>
   read.memo(commonParcel, ...argumentsFor(subject));
-
-/** A policy that selects every Secret must not hand each cluster the keys to the others. */
-export function isClusterCredential({ type, namespace, name }: Subject, read: Reader): boolean {
-  const isSecret = type.group === "" && type.plural === "secrets";
-  return isSecret && namespace !== undefined && kubeconfigSecretOf(namespace, read)?.name === name;
-}
 
 /** Has no value if the object has just gone. */
 export function parcelFor(shipment: Shipment, read: Reader): Attempt<(Parcel & JointTerms) | undefined> {

@@ -1,16 +1,17 @@
 import { compareText, defineIndex, defineKind, defineMemo, digest, ensure, isSavedState } from "../../runtime/index.js";
 import { isValidSelector, Namespace, nameKey } from "../../runtime/index.js";
 import type { AnyObject, ApiResource, Index, KubeObject, ObjectName, Problem, Reader } from "../../runtime/index.js";
-import { BindingPolicy, ManagedCluster, type Modulations } from "./api.js";
+import { Binding, BindingPolicy, ManagedCluster, type Modulations } from "./api.js";
 import { canMatch, combined, matches, ruleOf, type Rule } from "./clauses.js";
-import { reasonToWithhold, withoutHubFields } from "./hub-fields.js";
+import { withoutHubFields } from "./hub-fields.js";
 import { mayHavePlan } from "./rollout/plans.js";
 import { candidateRules, namespaceLabelsIfKnown } from "./rule-index.js";
+import { reasonToWithhold, type Withheld } from "./withheld.js";
 
 /** All that is held of an object beside its metadata: no body, and so no Secret value. */
 interface Summary extends KubeObject {
   content: string;
-  withheld?: string;
+  withheld?: Withheld;
 }
 
 // The uid is in the digest because a recreated object is a new one to KubeStellar's transport controller.
@@ -24,7 +25,7 @@ export interface Selected extends ObjectName {
   content: string;
   /** A version at which it had that content. Objects from files have none. */
   resourceVersion?: string;
-  withheld?: string;
+  withheld?: Withheld;
   modulations: Modulations;
   /** The positions of the clauses that select it. */
   clauses: number[];
@@ -123,12 +124,26 @@ export const selectionOf = defineMemo({
 export const hasInvalidClusterSelector = ({ spec }: BindingPolicy): boolean =>
   spec.clusterSelectors?.every(isValidSelector) === false;
 
-/** With an invalid selector, every cluster may be meant. */
+export const isPaused = defineMemo({
+  name: "invalid cluster selector in",
+  compute(read, policy: string): boolean {
+    const parent = read.get(BindingPolicy, { name: policy });
+    return parent !== undefined && hasInvalidClusterSelector(parent);
+  },
+});
+
+export const registeredClusters = (read: Reader): string[] =>
+  read.list(ManagedCluster).map(({ metadata }) => metadata.name);
+
+/** A paused policy stands by the clusters that it last selected, which its Binding still lists. */
 export const destinationsOf = defineMemo({
   name: "clusters selected by",
   compute(read, policy: string): string[] {
-    const parent = read.get(BindingPolicy, { name: policy });
-    const selectors = parent && hasInvalidClusterSelector(parent) ? [{}] : (parent?.spec.clusterSelectors ?? []);
+    if (read.memo(isPaused, policy)) {
+      const last = new Set(read.get(Binding, { name: policy })?.spec?.destinations?.map(({ clusterId }) => clusterId));
+      return registeredClusters(read).filter((name) => last.has(name));
+    }
+    const selectors = read.get(BindingPolicy, { name: policy })?.spec.clusterSelectors ?? [];
     const clusters = selectors.flatMap((selector) => read.list(ManagedCluster, { selector }));
     return [...new Set(clusters.map(({ metadata }) => metadata.name))].sort(compareText);
   },

@@ -12,7 +12,7 @@ export interface JointTerms {
   decider?: string;
 }
 
-const selectsCluster = defineMemo({
+export const selectsCluster = defineMemo({
   name: "policy selects cluster",
   compute: (read, policy: string, cluster: string): boolean => read.memo(destinationsOf, policy).includes(cluster),
 });

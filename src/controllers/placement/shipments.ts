@@ -1,8 +1,9 @@
 // Splits a policy into one shipment per cluster and object.
 import { defineMemo, ensure, nameKey, someOf } from "../../runtime/index.js";
 import type { ApiResource, ObjectName, Problem, Reader } from "../../runtime/index.js";
-import { TOKEN } from "./hub-fields.js";
-import { destinationsOf, selectionOf } from "./selection.js";
+import { isClusterCredential } from "./inventory.js";
+import { destinationsOf, isPaused, registeredClusters, selectionOf } from "./selection.js";
+import { KUBECONFIG } from "./withheld.js";
 
 export interface Subject extends ObjectName {
   type: ApiResource;
@@ -15,6 +16,8 @@ interface Cargo extends Subject {
 
 export interface Shipment extends Cargo {
   cluster: string;
+  /** Set if nothing is sent, and what an earlier delivery left on the cluster is only let go of. */
+  withheld?: string;
 }
 
 const isNamespace = ({ group, plural }: ApiResource): boolean => group === "" && plural === "namespaces";
@@ -54,10 +57,27 @@ const keyPrefix = (cluster: string, { group, plural }: { group: string; plural?:
 export const itemKey = (cluster: string, subject: Subject): string =>
   keyPrefix(cluster, subject.type) + nameKey(subject);
 
+/** The withheld objects whose copies, if there are any, must not be pruned. */
+const releasedBy = defineMemo({
+  name: "objects left to each cluster by",
+  compute: (read, policy: string): Omit<Shipment, "cluster">[] =>
+    read
+      .memo(selectionOf, policy)
+      .types.flatMap(({ type, objects }) =>
+        objects.flatMap(({ namespace, name, withheld }) =>
+          withheld?.leavesCopies ? { type, namespace, name, prerequisites: [], withheld: withheld.reason } : [],
+        ),
+      ),
+});
+
+/** A paused policy may have objects on a cluster that its Binding does not list, since that can lag or be deleted. */
+const clustersOf = (policy: string, read: Reader): string[] =>
+  read.memo(isPaused, policy) ? registeredClusters(read) : read.memo(destinationsOf, policy);
+
 export function shipmentsOf(policy: string, read: Reader): Map<string, Shipment> {
   const shipments = new Map<string, Shipment>();
-  for (const cluster of read.memo(destinationsOf, policy)) {
-    for (const cargo of read.memo(cargoOf, policy)) {
+  for (const cluster of clustersOf(policy, read)) {
+    for (const cargo of [...read.memo(cargoOf, policy), ...read.memo(releasedBy, policy)]) {
       shipments.set(itemKey(cluster, cargo), { ...cargo, cluster });
     }
   }
@@ -67,24 +87,29 @@ export function shipmentsOf(policy: string, read: Reader): Map<string, Shipment>
 /** The beginnings of the keys of shipments that may exist, but whose type cannot be listed. */
 export function unknownShipments(policy: string, read: Reader): string[] {
   const { gaps } = read.memo(selectionOf, policy);
-  return [ON_HUB, ...read.memo(destinationsOf, policy)].flatMap((cluster) =>
-    gaps.map((gap) => keyPrefix(cluster, gap)),
-  );
+  return [ON_HUB, ...clustersOf(policy, read)].flatMap((cluster) => gaps.map((gap) => keyPrefix(cluster, gap)));
 }
 
-/** What is selected, and stays on the hub. Most of that is routine, but a token Secret is made by hand, and is missed. */
+/** Names what is selected, and stays on the hub. What a person may miss is also a warning. */
 export function withheldBy(policy: string, read: Reader): { notes: string[]; problems: Problem[] } {
-  const byReason = new Map<string, string[]>();
+  const byReason = new Map<string, { remedy?: string; names: string[] }>();
   for (const { type, objects } of read.memo(selectionOf, policy).types) {
-    for (const object of objects) {
-      if (object.withheld) ensure(byReason, object.withheld, () => []).push(`${type.kind} ${nameKey(object)}`);
+    for (const { namespace, name, withheld } of objects) {
+      if (!withheld) continue;
+      const isRegistered =
+        withheld.reason === KUBECONFIG.reason && isClusterCredential({ type, namespace, name }, read);
+      const { reason, remedy } = isRegistered ? { reason: "a cluster's kubeconfig", remedy: undefined } : withheld;
+      ensure(byReason, reason, () => ({ remedy, names: [] })).names.push(
+        `${type.kind} ${nameKey({ namespace, name })}`,
+      );
     }
   }
-  const tokens = byReason.get(TOKEN);
-  const message = `${someOf(tokens ?? [], undefined, 10)}: a service-account token is not delivered, since only the hub would accept it`;
-  const remedy = "Create it on each cluster, or leave it out of spec.downsync.";
-  return {
-    notes: [...byReason].map(([reason, names]) => `not delivered: ${reason} (${names.length}): ${someOf(names)}`),
-    problems: tokens ? [{ severity: "Warning", reason: "Withheld", message, remedy }] : [],
-  };
+  const notes: string[] = [];
+  const problems: Problem[] = [];
+  for (const [reason, { remedy, names }] of byReason) {
+    notes.push(`not delivered: ${reason} (${names.length}): ${someOf(names)}`);
+    const message = `${someOf(names, undefined, 10)}: ${reason} is not delivered`;
+    if (remedy) problems.push({ severity: "Warning", reason: "Withheld", message, remedy });
+  }
+  return { notes, problems };
 }

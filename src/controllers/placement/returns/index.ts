@@ -9,7 +9,7 @@ import {
 } from "../../../runtime/index.js";
 import { Binding, type BindingPolicy } from "../api.js";
 import type { Transport } from "../delivery.js";
-import { isClusterCredential } from "../parcels.js";
+import { isClusterCredential } from "../inventory.js";
 import { hasInvalidClusterSelector, selectionOf, wantsStatus } from "../selection.js";
 import { itemKey, ON_HUB, type Subject } from "../shipments.js";
 import { COLLECTORS_AVAILABLE } from "./api.js";

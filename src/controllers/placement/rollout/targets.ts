@@ -1,6 +1,7 @@
 // Fingerprints of what a policy delivers. A stage lets a cluster have one of them, and nothing else.
 import { defineMemo, digest, type AnyObject, type PartStage } from "../../../runtime/index.js";
-import { commonParcelOf, isClusterCredential, parcelFor, type Parcel } from "../parcels.js";
+import { isClusterCredential } from "../inventory.js";
+import { commonParcelOf, parcelFor, type Parcel } from "../parcels.js";
 import { destinationsOf, selectionOf } from "../selection.js";
 import { cargoOf } from "../shipments.js";
 import { ROLLOUT_CONTROLLER, type RolloutState } from "./api.js";

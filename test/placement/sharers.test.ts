@@ -1,0 +1,48 @@
+// A policy with an invalid cluster selector, beside another that sends the same object.
+import { expect, it } from "vitest";
+import { useCluster } from "../support/cluster.js";
+import { configMap, render } from "../support/manifests.js";
+import { deliveryPlan, managedCluster, policy } from "../support/placement.js";
+
+const ocm = { controllers: "placement", instance: "hub", flags: { delivery: "ocm" } };
+const hub = useCluster(ocm);
+const ring = (name: string, operator = "In") => [{ matchExpressions: [{ key: "ring", operator, values: [name] }] }];
+const strategyOf = ({ spec }) => spec.manifestConfigs[0].updateStrategy.type;
+
+it.each([[[]], [[deliveryPlan("canary", { stages: [{ name: "all" }] })]]])(
+  "has no say on a cluster that it never selected (%#)",
+  async (plans) => {
+    const { ofKind } = await render(
+      [
+        [managedCluster("oslo", { ring: "canary" }), managedCluster("paris", { ring: "prod" })],
+        policy("canary", [{ namespaces: ["shop"], createOnly: true }], ring("canary", "in")),
+        policy("prod", [{ namespaces: ["shop"] }], ring("prod")),
+        [configMap("shop", "settings", {}), ...plans],
+      ],
+      ocm,
+    );
+    expect(ofKind("ManifestWork").map((work: any) => [work.metadata.namespace, strategyOf(work)])).toEqual([
+      ["paris", "ServerSideApply"],
+    ]);
+  },
+);
+
+it("keeps its objects and its terms where it was, and holds up no pruning elsewhere", async () => {
+  const [ns, oslo, paris] = await Promise.all(["shop", "oslo", "paris"].map((name) => hub.namespace(name)));
+  const strategies = async () => {
+    await operator.settled();
+    return Promise.all([oslo, paris].map(async (site) => (await hub.list("ManifestWork", site)).map(strategyOf)));
+  };
+  const canary = (selectors: object[]) => policy("canary", [{ namespaces: [ns], createOnly: true }], selectors);
+  await hub.apply(managedCluster(oslo, { ring: "canary" }), managedCluster(paris, { ring: "prod" }));
+  await hub.apply(configMap(ns, "c", {}), policy("all", [{ namespaces: [ns] }]), canary(ring("canary")));
+  const operator = await hub.operator();
+  await hub.until("Binding", "canary");
+  await hub.apply(canary(ring("canary", "Exists")));
+  await hub.untilReason("BindingPolicy", "canary", "InvalidSelector");
+  expect(await strategies()).toEqual([["CreateOnly"], ["ServerSideApply"]]);
+  await hub.delete("BindingPolicy", "all");
+  expect(await strategies()).toEqual([["CreateOnly"], []]);
+  await hub.delete("Binding", "canary");
+  expect(await strategies()).toEqual([["CreateOnly"], []]);
+});
