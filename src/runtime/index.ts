@@ -2,6 +2,7 @@
 export { compareText, groupOf, isRecord, nameKey, parseNameKey, timestamp } from "../kube/objects.js";
 export type { AnyObject, ApiResource, KubeObject, Labels, Metadata, ObjectName } from "../kube/objects.js";
 export type { Discovery } from "../kube/objects.js";
+export { parseJson } from "../kube/json.js";
 export { mapValues } from "../kube/integers.js";
 export { isValidSelector, matchesSelector, type LabelSelector } from "../kube/selectors.js";
 export { defineController } from "./api/controller.js";
@@ -18,7 +19,7 @@ export {
   type OutputOptions,
   type Removal,
 } from "./api/output.js";
-export { APPROVE, asksToBeKept, DELETION_POLICY, isSuspended, type ParentId } from "./api/mark.js";
+export { APPROVE, asksToBeKept, DELETION_POLICY, isSuspended, MARK, type ParentId } from "./api/mark.js";
 export { isSavedState, unmarkedMetadata } from "./api/ownership.js";
 export { describeRef, refTo, someOf, type Problem, type Ref } from "./api/problem.js";
 export { defineIndex, defineMemo } from "./api/reader.js";

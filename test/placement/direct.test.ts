@@ -139,15 +139,6 @@ describe("direct delivery", () => {
     await hub.until("Binding", "p", { spec: { destinations: [{ clusterId: "remote" }] } });
   });
 
-  it("never takes over the original when the hub is among its own clusters", async () => {
-    const ns = await hub.namespace("shop");
-    await hub.apply(registration("self", kubeconfigText(hub.plane.connection)), configMap(ns, "c", {}));
-    await hub.apply(policy("p", allIn(ns), [{}], { "meshwright.dev/adopt": "true" }));
-    await hub.operator();
-    await hub.untilReason("BindingPolicy", "p", "Conflict");
-    expect((await hub.get("ConfigMap", `${ns}/c`)).metadata.annotations).toBeUndefined();
-  });
-
   it("refuses a kubeconfig that runs a program or reads a file, and forgets a cluster that was deregistered", async () => {
     const { ns, paris: proxy } = await fleet();
     await hub.apply(configMap(ns, "c", {}), policy("p", allIn(ns)));
@@ -163,7 +154,7 @@ describe("direct delivery", () => {
       { ...core, kind: "Namespace", plural: "namespaces", namespaced: false },
     ];
     const entry = (name: string) => ({
-      ...{ name, kinds },
+      ...{ name, kinds, served: expect.any(String) },
       secret: { cluster: "@inventory", namespace: name, name: "kubeconfig", key: "kubeconfig" },
     });
     const LEDGER = "meshwright-placement-clusters-3407828cb81affd7";

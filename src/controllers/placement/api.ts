@@ -159,6 +159,8 @@ export const ManifestWork = defineKind<ManifestWork>({
 export const ADOPT = "meshwright.dev/adopt";
 /** On a ManagedCluster: names the Secret that holds its kubeconfig. */
 export const KUBECONFIG_SECRET = "meshwright.dev/kubeconfig-secret";
+/** On a ManagedCluster: its identity, for clusters that were cloned, or whose own cannot be read. */
+export const CLUSTER_ID = "meshwright.dev/cluster-id";
 /** The key of that Secret. */
 export const KUBECONFIG_KEY = "kubeconfig";
 /** A label on a hub object: it is delivered although each cluster would have its own, or it looks like a credential. */

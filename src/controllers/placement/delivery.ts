@@ -38,7 +38,7 @@ export interface Copy {
 }
 
 /** One way of getting objects to clusters, and their status back. */
-export interface Transport extends Pick<Controller, "reads" | "writes" | "connect"> {
+export interface Transport extends Pick<Controller, "reads" | "writes" | "connect" | "clusters"> {
   canRecreate: boolean;
   /** The objects that are written for a shipment. */
   placesOf(shipment: Shipment, read: Reader): Ref[];

@@ -1,64 +1,73 @@
-import { defineKind, healthOf, output, refTo } from "../../runtime/index.js";
+import { defineKind, healthOf, isRecord, MARK, nameKey, output, parseJson, refTo } from "../../runtime/index.js";
 import type { AnyObject, ApiResource, Kind, Output } from "../../runtime/index.js";
-import { ADOPT, DELIVERED_TO } from "./api.js";
+import { ADOPT, DELIVERED_TO, PLACEMENT_CONTROLLER } from "./api.js";
 import type { Transport } from "./delivery.js";
-import { kubeconfigSecretOf } from "./inventory.js";
+import { clustersWithKubeconfig, kubeconfigSecretOf } from "./inventory.js";
 import { holdsOtherObjects } from "./shipments.js";
 
 const kindOn = (cluster: string, type: ApiResource): Kind<AnyObject> => defineKind({ ...type, cluster });
 
+/**
+ * Whether this instance delivered the object to the same cluster under another name. A cluster is reached under one
+ * name at a time, so that name has gone. The mark's item says what was delivered, and to which name.
+ */
+const takesOverFor =
+  (instance: string) =>
+  ({ metadata }: AnyObject): boolean => {
+    const mark = parseJson(metadata.annotations?.[MARK] ?? "");
+    if (!isRecord(mark) || mark.instance !== instance || mark.controller !== PLACEMENT_CONTROLLER) return false;
+    return typeof mark.item === "string" && mark.item.endsWith(`/${nameKey(metadata)}`);
+  };
+
 /** Applies each object to its cluster. */
-export const direct: Transport = {
-  connect: kubeconfigSecretOf,
-  canRecreate: true,
+export const direct = (instance: string): Transport => {
+  const isFromFormerName = takesOverFor(instance);
+  return {
+    connect: kubeconfigSecretOf,
+    clusters: clustersWithKubeconfig,
+    canRecreate: true,
 
-  copyIn: ({ object, isInStep }) => object && { object, isCurrent: isInStep },
+    copyIn: ({ object, isInStep }) => object && { object, isCurrent: isInStep },
 
-  placesOf: (shipment) => [refTo(kindOn(shipment.cluster, shipment.type), shipment)],
+    placesOf: (shipment) => [refTo(kindOn(shipment.cluster, shipment.type), shipment)],
 
-  writtenFor: ({ cluster, type }, read) => read.outputs(kindOn(cluster, type)),
+    writtenFor: ({ cluster, type }, read) => read.outputs(kindOn(cluster, type)),
 
-  release({ cluster, type }, read) {
-    const kind = kindOn(cluster, type);
-    // A create-only output changes only the mark, which then says that the object is never deleted.
-    const options = { shared: true, urgent: true, createOnly: true, retain: true };
-    const copies = read.outputs(kind);
-    return {
-      objects: copies.map(({ metadata: { namespace, name } }) =>
-        output(kind, { metadata: { namespace, name } }, options),
-      ),
-    };
-  },
+    release({ cluster, type }, read) {
+      const kind = kindOn(cluster, type);
+      // A create-only output changes only the mark, which then says that the object is never deleted.
+      const options = { shared: true, urgent: true, createOnly: true, retain: true };
+      const copies = read.outputs(kind);
+      return {
+        objects: copies.map(({ metadata: { namespace, name } }) =>
+          output(kind, { metadata: { namespace, name } }, options),
+        ),
+      };
+    },
 
-  send({
-    mayAdopt,
-    shipment: { cluster, type, prerequisites },
-    manifest,
-    uid,
-    createOnly,
-    isKept,
-    follows,
-    onImmutable,
-  }) {
-    const annotations = { ...manifest.metadata.annotations, [DELIVERED_TO]: cluster };
-    const after = prerequisites.map(({ type, name }): Output => output(kindOn(cluster, type), { metadata: { name } }));
-    const copy = output(
-      kindOn(cluster, type),
-      { ...manifest, metadata: { ...manifest.metadata, annotations } },
-      {
-        shared: true,
-        howToAdopt: mayAdopt ? "deselect the cluster, which is the hub" : `annotate the policy with ${ADOPT}=true`,
-        createOnly,
-        follows,
-        onImmutable,
-        health: healthOf,
-        retain: isKept || holdsOtherObjects(type),
-        after,
-        acceptForeign: holdsOtherObjects(type),
-        // If the hub is among its own clusters, adopting the original would end in deleting it.
-        adopt: mayAdopt && ((existing) => existing.metadata.uid !== uid),
-      },
-    );
-    return { objects: [copy] };
-  },
+    send({ mayAdopt, shipment, manifest, createOnly, isKept, follows, onImmutable }) {
+      const { cluster, type, prerequisites } = shipment;
+      const annotations = { ...manifest.metadata.annotations, [DELIVERED_TO]: cluster };
+      const after = prerequisites.map(({ type, name }): Output =>
+        output(kindOn(cluster, type), { metadata: { name } }),
+      );
+      const copy = output(
+        kindOn(cluster, type),
+        { ...manifest, metadata: { ...manifest.metadata, annotations } },
+        {
+          shared: true,
+          howToAdopt: `annotate the policy with ${ADOPT}=true`,
+          createOnly,
+          follows,
+          onImmutable,
+          health: healthOf,
+          retain: isKept || holdsOtherObjects(type),
+          after,
+          acceptForeign: holdsOtherObjects(type),
+          adopt: mayAdopt || isFromFormerName,
+        },
+      );
+      return { objects: [copy] };
+    },
+  };
 };

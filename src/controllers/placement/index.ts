@@ -64,7 +64,7 @@ const delivering = (transport: Transport): Controller =>
     reads: [...common.reads, ...DELIVERY_READS, StatusCollector, ...(transport.reads ?? [])],
     writes: [Binding, CombinedStatus, ReportNamespace, ...(transport.writes ?? [])],
     reports: { labels: [SINGLETON_STATUS, MULTI_STATUS] },
-    ...(transport.connect && { connect: transport.connect }),
+    ...(transport.connect && { connect: transport.connect, clusters: transport.clusters }),
     conditions: [...common.conditions, COLLECTORS_AVAILABLE],
     statusIntervalMs: 1000,
     itemsIgnoreAnnotations: true,
@@ -126,7 +126,7 @@ export const placement: ControllerGroup = {
       );
     }
     return [
-      delivering(mode === "ocm" ? ocm(instance) : direct),
+      delivering(mode === "ocm" ? ocm(instance) : direct(instance)),
       rollouts([ManagedCluster, ...DELIVERY_READS]),
       collectorChecks(),
     ];

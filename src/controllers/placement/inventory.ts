@@ -1,14 +1,19 @@
 import { Namespace, Secret, secretValue } from "../../runtime/index.js";
 import type { AnyObject, ApiResource, KubeconfigSecret, ObjectName, Reader } from "../../runtime/index.js";
-import { INVENTORY, KUBECONFIG_KEY, KUBECONFIG_SECRET, ManagedCluster } from "./api.js";
+import { CLUSTER_ID, INVENTORY, KUBECONFIG_KEY, KUBECONFIG_SECRET, ManagedCluster } from "./api.js";
 import { termsOf } from "./kept-clusters.js";
 
 /** The Secret is always in the cluster's own namespace, so that a ManagedCluster cannot borrow another's access. */
 export function kubeconfigSecretOf(cluster: string, read: Reader): KubeconfigSecret | undefined {
-  const name = read.get(ManagedCluster, { name: cluster })?.metadata.annotations?.[KUBECONFIG_SECRET];
+  const annotations = read.get(ManagedCluster, { name: cluster })?.metadata.annotations;
+  const name = annotations?.[KUBECONFIG_SECRET];
+  const identity = annotations?.[CLUSTER_ID] || undefined;
   const keep = read.memo(termsOf, cluster).isKept || undefined;
-  return name ? { cluster: INVENTORY, namespace: cluster, name, key: KUBECONFIG_KEY, keep } : undefined;
+  return name ? { cluster: INVENTORY, namespace: cluster, name, key: KUBECONFIG_KEY, keep, identity } : undefined;
 }
+
+export const clustersWithKubeconfig = (read: Reader): string[] =>
+  read.list(ManagedCluster).flatMap(({ metadata }) => (metadata.annotations?.[KUBECONFIG_SECRET] ? metadata.name : []));
 
 /** Whether a ManagedCluster names this Secret. No label lets such a one be delivered. */
 export function isClusterCredential(

@@ -14,6 +14,7 @@ import { DELIVERED_TO, ManagedCluster, ManifestWork, type WorkCondition } from "
 import type { Consignment, Transport } from "./delivery.js";
 import { copyInWork, currentCondition, healthOfWork, withFeedback } from "./feedback.js";
 import { lossOfWork } from "./losses.js";
+import { identificationOf } from "./ocm-identity.js";
 import { repeatsKeys } from "./repeated-keys.js";
 import { holdsOtherObjects, type Shipment, type Subject } from "./shipments.js";
 
@@ -149,6 +150,35 @@ const isSilent = defineMemo({
 
 const silence = (): Health => ({ is: "unknown", message: "its ManagedCluster is not available" });
 
+function worksFor(instance: string, consignment: Consignment, read: Reader): Result {
+  const { shipment, manifest, isKept, follows } = consignment;
+  const { cluster } = shipment;
+  const names = workNames(instance, shipment, read);
+  const bytes = Buffer.byteLength(JSON.stringify(manifest));
+  if (bytes > MAX_MANIFEST_BYTES) {
+    const problems = [tooLarge(refTo(manifest), bytes)];
+    return {
+      keep: names.map((name) => refTo(ManifestWork, name)),
+      problems,
+      reason: "it is too large for a ManifestWork",
+    };
+  }
+  const after = shipment.prerequisites.map((earlier) => refTo(ManifestWork, workName(instance, cluster, earlier)));
+  const carries = { ...refTo(manifest), cluster };
+  const health = read.memo(isSilent, cluster) ? silence : healthOfWork;
+  const objects = names.map((name) => {
+    const metadata = { ...name, annotations: { [DELIVERED_TO]: cluster } };
+    return output(
+      ManifestWork,
+      { metadata, spec: sharedSpecOf(consignment) },
+      { shared: true, after, retain: isKept, follows, health, carries },
+    );
+  });
+  if (read.fromFiles) return { objects };
+  const [work] = names.map((name) => read.output(ManifestWork, name));
+  return { objects, ...agentReport(carries, work) };
+}
+
 /** Writes one ManifestWork per cluster and object, for Open Cluster Management's agents. */
 export const ocm = (instance: string): Transport => ({
   writes: [defineKind({ ...ManifestWork, loss: lossOfWork })],
@@ -168,31 +198,11 @@ export const ocm = (instance: string): Transport => ({
   release,
 
   send(consignment, read) {
-    const { shipment, manifest, isKept, follows } = consignment;
-    const { cluster } = shipment;
-    const names = workNames(instance, shipment, read);
-    const bytes = Buffer.byteLength(JSON.stringify(manifest));
-    if (bytes > MAX_MANIFEST_BYTES) {
-      const problems = [tooLarge(refTo(manifest), bytes)];
-      return {
-        keep: names.map((name) => refTo(ManifestWork, name)),
-        problems,
-        reason: "it is too large for a ManifestWork",
-      };
-    }
-    const after = shipment.prerequisites.map((earlier) => refTo(ManifestWork, workName(instance, cluster, earlier)));
-    const carries = { ...refTo(manifest), cluster };
-    const health = read.memo(isSilent, cluster) ? silence : healthOfWork;
-    const objects = names.map((name) => {
-      const metadata = { ...name, annotations: { [DELIVERED_TO]: cluster } };
-      return output(
-        ManifestWork,
-        { metadata, spec: sharedSpecOf(consignment) },
-        { shared: true, after, retain: isKept, follows, health, carries },
-      );
-    });
-    if (read.fromFiles) return { objects };
-    const [work] = names.map((name) => read.output(ManifestWork, name));
-    return { objects, ...agentReport(carries, work) };
+    const { refusal, warning } = read.memo(identificationOf, consignment.shipment.cluster);
+    if (refusal) return { ...release(consignment.shipment, read), problems: [refusal], reason: refusal.message };
+    if (!warning) return worksFor(instance, consignment, read);
+    // Open Cluster Management deletes a removed cluster's works by itself, so they must say Orphan beforehand.
+    const result = worksFor(instance, { ...consignment, isKept: true }, read);
+    return { ...result, problems: [...(result.problems ?? []), warning] };
   },
 });

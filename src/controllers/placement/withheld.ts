@@ -1,5 +1,5 @@
 // Which selected objects stay on the hub, and why.
-import { groupOf, isRecord, own, type AnyObject } from "../../runtime/index.js";
+import { groupOf, isRecord, MARK, own, type AnyObject } from "../../runtime/index.js";
 import { DELIVER, DELIVERED_TO, KUBECONFIG_KEY } from "./api.js";
 import { withoutHubFields } from "./hub-fields.js";
 
@@ -76,7 +76,7 @@ const isPluggedInCA = (object: AnyObject): boolean =>
 
 /** Of any instance, so the mark is not asked to be ours. */
 const isTrustBundleCopy = ({ metadata }: AnyObject): boolean =>
-  metadata.annotations?.["meshwright.dev/owner"]?.includes('"controller":"trust"') === true;
+  metadata.annotations?.[MARK]?.includes('"controller":"trust"') === true;
 
 const unlessLabelled = (reason: string): Withheld => ({
   reason,

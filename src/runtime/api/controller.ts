@@ -82,6 +82,8 @@ export interface KubeconfigSecret {
   key: string;
   /** Nothing in that cluster is deleted, also once `connect` no longer knows it. Default: false. */
   keep?: boolean;
+  /** With `clusters`: what the cluster is known by. Default: the uid of its kube-system Namespace. */
+  identity?: string;
 }
 
 export interface Controller<
@@ -126,6 +128,11 @@ export interface Controller<
   gauges?: Readonly<Record<string, { help: string; as: "timestamp" | "age" }>>;
   /** How to reach a cluster that an output or a read names. Given nothing, the engine uses the last answer. */
   connect?(cluster: string, read: Reader): KubeconfigSecret | undefined;
+  /**
+   * All that `connect` knows. With it, a cluster is reached under one name only, is not cleaned up while it may have
+   * another, and is refused if it is the operator's own. Declare `Namespace` in `reads`. Default: each name is a cluster.
+   */
+  clusters?(read: Reader): readonly string[];
 
   /**
    * Splits each parent's work into items, so that one item's change costs one derivation: every object of a kind, or

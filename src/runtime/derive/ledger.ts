@@ -19,19 +19,29 @@ export const secretSchema = z.object({
   name: z.string(),
   key: z.string(),
   keep: z.boolean().optional(),
+  identity: z.string().optional(),
 });
 
 export const ledgerSchema = z.object({
-  clusters: z.array(z.object({ name: z.string(), secret: secretSchema.optional(), kinds: z.array(resourceSchema) })),
+  clusters: z.array(
+    z.object({
+      name: z.string(),
+      secret: secretSchema.optional(),
+      /** The identity of the cluster that was last reached under this name. */
+      served: z.string().optional(),
+      kinds: z.array(resourceSchema),
+    }),
+  ),
 });
 export type Ledger = z.infer<typeof ledgerSchema>;
 
 export function ledgerOf(
-  members: ReadonlyMap<string, { secret?: KubeconfigSecret; kinds: ReadonlyMap<string, Kind> }>,
+  members: ReadonlyMap<string, { secret?: KubeconfigSecret; served?: string; kinds: ReadonlyMap<string, Kind> }>,
 ): Ledger {
-  const clusters = [...members].map(([name, { secret, kinds }]) => ({
+  const clusters = [...members].map(([name, { secret, served, kinds }]) => ({
     name,
     secret,
+    served,
     kinds: [...kinds].sort(([a], [b]) => compareText(a, b)).map(([, kind]) => resourceSchema.parse(kind)),
   }));
   return { clusters: clusters.filter(({ kinds }) => kinds.length > 0).sort((a, b) => compareText(a.name, b.name)) };

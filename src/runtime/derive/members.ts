@@ -1,10 +1,14 @@
+import { compareText } from "../../kube/objects.js";
 import { defineKind, type Kind } from "../api/kind.js";
 import type { Problem } from "../api/problem.js";
+import type { Reader } from "../api/reader.js";
 import { Cell, LOADING, Stage, UNTRACKED, type Computation, type Tracker, type Unknown } from "../graph.js";
 import type { Claimant, Demand, OutputWatches, Usage } from "../plan/index.js";
 import { ensure, equal } from "../values.js";
 import { ledgerOf, ledgerSchema, type Ledger } from "./ledger.js";
-import { Member, type MemberHost } from "./member.js";
+import { admissionsOf, type Registration } from "./member-admission.js";
+import { hubIdentity } from "./member-identity.js";
+import { identifiesClusters, Member, type MemberHost } from "./member.js";
 import { recordOf, SavedState, type StateHost } from "./saved-state.js";
 
 export interface MembersHost extends MemberHost, StateHost {
@@ -17,6 +21,13 @@ export interface MembersHost extends MemberHost, StateHost {
 /** The other clusters that a controller reads or writes. Each is opened by its first use, and closed after its last. */
 export class Members {
   private readonly members = new Map<string, Member>();
+  /** Those that are read or written. Any other is only asked for its identity. */
+  private readonly used = new Set<string>();
+  /** Every registered cluster, while one that was removed may be among them under another name. */
+  private compared = new Set<string>();
+  /** The identity of the operator's own cluster. */
+  private hub?: string;
+  private readonly admitting: Computation;
   private readonly claimant: Claimant;
   private readonly ledger: SavedState<Ledger>;
   private readonly bookkeeper: Computation;
@@ -31,6 +42,7 @@ export class Members {
   constructor(private readonly host: MembersHost) {
     this.claimant = recordOf(host.controller.name, "clusters");
     this.ledger = new SavedState(host, this.claimant, ledgerSchema, true);
+    this.admitting = host.graph.add(Stage.Item, (self) => this.admit(self));
     this.bookkeeper = host.graph.add(Stage.Item, (self) => this.keepBooks(self));
     this.lookout = host.graph.add(Stage.Item, (self) => {
       for (const { kinds } of this.members.values()) for (const type of kinds.keys()) host.watches.watchOf(type, self);
@@ -46,7 +58,9 @@ export class Members {
   }
 
   open(cluster: string): Member {
-    return ensure(this.members, cluster, () => new Member(this.host, cluster, () => this.bookkeeper.invalidate()));
+    if (!this.used.has(cluster)) this.admitting.invalidate();
+    this.used.add(cluster);
+    return this.memberNamed(cluster);
   }
 
   /** Call before an object of this kind is claimed. */
@@ -89,9 +103,40 @@ export class Members {
         this.kindsChanged();
       }
       if (member.kinds.size > 0 || this.host.cache.isRead(cluster)) continue;
+      if (this.used.delete(cluster)) this.admitting.invalidate();
+      if (this.compared.has(cluster)) continue;
       member.close();
       this.members.delete(cluster);
     }
+  }
+
+  private memberNamed(cluster: string): Member {
+    return ensure(this.members, cluster, () => new Member(this.host, cluster, () => this.bookkeeper.invalidate()));
+  }
+
+  /** Connects the members that may be reached under their names, and disconnects the others. */
+  private admit(self: Computation): boolean {
+    const { unknown } = this.host.evaluate(self, (read) => {
+      if (this.members.size === 0 || !identifiesClusters(this.host.controller, read)) return;
+      const registrations = this.registrations(read, self);
+      this.hub ??= hubIdentity(read);
+      const admissions = admissionsOf(registrations, this.hub);
+      for (const { name, identity } of registrations)
+        this.memberNamed(name).admit(admissions.get(name) ?? { is: "waiting" }, identity);
+    });
+    if (!unknown) return true;
+    for (const member of this.members.values()) member.admit({ is: "waiting", problem: unknown.problem }, undefined);
+    return false;
+  }
+
+  private registrations(read: Reader, self: Computation): Registration[] {
+    // The ledger says which name has served each cluster.
+    this.require(self);
+    const registrationOf = (name: string): Registration =>
+      this.memberNamed(name).registrationAs(this.used.has(name), self);
+    const isAnyRemoved = [...this.used].map(registrationOf).some(({ isNamed, identity }) => !isNamed && identity);
+    this.compared = new Set(isAnyRemoved ? this.host.controller.clusters?.(read) : []);
+    return [...new Set([...this.used, ...this.compared])].sort(compareText).map(registrationOf);
   }
 
   /** A kind without a CRD is known to have no objects. */
@@ -132,13 +177,15 @@ export class Members {
   private follow(clusters: Ledger["clusters"]): void {
     const formerly = this.recorded;
     this.recorded = new Set();
-    for (const { name, secret, kinds } of clusters) {
+    for (const entry of clusters) {
+      const { name, kinds } = entry;
       for (const kind of kinds.map((resource) => defineKind({ ...resource, cluster: name }))) {
         this.recorded.add(kind.type);
         // What was never seen in the ledger is new to us. What was, and is not followed, has been tidied away.
         if (formerly.has(kind.type)) continue;
         if (!this.open(name).kinds.has(kind.type)) this.willWrite(kind);
-        this.open(name).remember(secret);
+        this.open(name).remember(entry);
+        this.admitting.invalidate();
       }
     }
   }

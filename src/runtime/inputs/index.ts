@@ -6,6 +6,7 @@ export type { Evaluate, Evaluation } from "./evaluation.js";
 export type { Feed } from "./feed.js";
 export { Footprint } from "./footprint.js";
 export { Modules } from "./modules.js";
+export { PATIENCE_MS, readProblem } from "./read-failure.js";
 export type { ReadObserver } from "./read-observer.js";
 export { Evaluator, type Assumptions, type Progress } from "./reader.js";
 export { differsMeaningfully, otherWriterOf, scalerOf, shrink } from "./shrink.js";

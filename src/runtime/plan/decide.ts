@@ -65,7 +65,7 @@ function decideFreely(facts: Facts): Verdict {
     if (!next) return { standing: "lost", outcome: reserved(facts, reservedFor as ParentId) };
     // Looking first spares a refused write each time the operator starts beside someone else's object.
     const mayBeTaken = seen.by === "label watch" || seen.by === "departure";
-    return mayBeTaken && !facts.fulfilled && !next.output.adopt ? read(facts) : fulfil(facts, undefined, next);
+    return mayBeTaken && !facts.fulfilled && next.output.adopt !== true ? read(facts) : fulfil(facts, undefined, next);
   }
 
   if (seen.is === "ours") return decideUnclaimed(facts, seen);
