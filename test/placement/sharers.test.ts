@@ -1,8 +1,8 @@
-// A policy with an invalid cluster selector, beside another that sends the same object.
+// What an invalid selector does to its own policy, and to another that sends the same object.
 import { expect, it } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import { configMap, render } from "../support/manifests.js";
-import { deliveryPlan, managedCluster, policy } from "../support/placement.js";
+import { deliveryPlan, managedCluster, namesIn, policy, withMetadata } from "../support/placement.js";
 
 const ocm = { controllers: "placement", instance: "hub", flags: { delivery: "ocm" } };
 const hub = useCluster(ocm);
@@ -45,4 +45,22 @@ it("keeps its objects and its terms where it was, and holds up no pruning elsewh
   expect(await strategies()).toEqual([["CreateOnly"], []]);
   await hub.delete("Binding", "canary");
   expect(await strategies()).toEqual([["CreateOnly"], []]);
+});
+
+it("an invalid object selector takes nothing away, and adds nothing", async () => {
+  const [ns, site] = await Promise.all([hub.namespace("shop"), hub.namespace("site")]);
+  const selecting = (operator: string) => policy("p", [{ namespaces: [ns], objectSelectors: ring("a", operator) }]);
+  const selected = withMetadata(configMap(ns, "selected", {}), { labels: { ring: "a" } });
+  await hub.apply(managedCluster(site), selected, configMap(ns, "other", {}), selecting("In"));
+  const first = await hub.operator();
+  await hub.until("Binding", "p");
+  await first.settled();
+  await first.stop();
+  await hub.apply(selecting("Exists"));
+  const second = await hub.operator();
+  await hub.until("BindingPolicy", "p", { status: { errors: [expect.stringContaining("InvalidSelector")] } });
+  await second.settled();
+  expect(namesIn(await hub.get("Binding", "p"))).toEqual([`configmaps ${ns}/selected`]);
+  expect(await hub.list("ManifestWork", site)).toHaveLength(1);
+  expect(second.proxy.objectWrites).toEqual([]);
 });

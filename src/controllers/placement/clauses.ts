@@ -30,6 +30,8 @@ export interface Rule {
   namespaceSelectors?: LabelSelector[];
   objectSelectors?: LabelSelector[];
   modulations: Modulations;
+  /** It stands in for an invalid selector, and passes only what the Binding lists already. */
+  onlyListed?: boolean;
 }
 
 const namesTest = (names: string[] = []): string[] | undefined =>
@@ -41,7 +43,7 @@ const isEmpty = ({ matchLabels = {}, matchExpressions = [] }: LabelSelector): bo
 const selectorsTest = (selectors: LabelSelector[] = []): LabelSelector[] | undefined =>
   selectors.length === 0 || selectors.some(isEmpty) ? undefined : selectors.filter(isValidSelector);
 
-export const ruleOf = (clause: Clause, position: number): Rule => ({
+const ruleOf = (clause: Clause, position: number): Rule => ({
   position,
   group: clause.apiGroup,
   resources: namesTest(clause.resources),
@@ -51,6 +53,23 @@ export const ruleOf = (clause: Clause, position: number): Rule => ({
   objectSelectors: selectorsTest(clause.objectSelectors),
   modulations: combined([clause]),
 });
+
+/** What an invalid selector meant cannot be told, so it takes nothing away. */
+export function rulesIn(clauses: readonly Clause[] = []): Rule[] {
+  const unlessInvalid = (selectors?: LabelSelector[]): LabelSelector[] | undefined =>
+    selectors?.every(isValidSelector) ? selectors : undefined;
+  return clauses.flatMap((clause, position) => {
+    const rule = ruleOf(clause, position);
+    const { objectSelectors, namespaceSelectors } = clause;
+    if ([...(objectSelectors ?? []), ...(namespaceSelectors ?? [])].every(isValidSelector)) return [rule];
+    const widened = {
+      ...clause,
+      objectSelectors: unlessInvalid(objectSelectors),
+      namespaceSelectors: unlessInvalid(namespaceSelectors),
+    };
+    return [rule, { ...ruleOf(widened, position), onlyListed: true }];
+  });
+}
 
 /** Flags are ORed, and collectors united. */
 export function combined(all: readonly Modulations[]): Modulations {
@@ -112,7 +131,7 @@ export const invalidSelectors = (
 export function clauseWarnings(clause: Clause, position: number): Problem[] {
   const path = `spec.downsync[${position}]`;
   const warnings = (["namespaceSelectors", "objectSelectors"] as const).flatMap((field) =>
-    invalidSelectors(`${path}.${field}`, clause[field], "it matches nothing"),
+    invalidSelectors(`${path}.${field}`, clause[field], "it matches nothing new"),
   );
   const neverMatches = (field: string, value: string, remedy: string): void =>
     void warnings.push({

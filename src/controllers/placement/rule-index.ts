@@ -3,7 +3,7 @@
 import { defineIndex, defineMemo } from "../../runtime/index.js";
 import type { ApiResource, Labels, LabelSelector, Metadata, Reader } from "../../runtime/index.js";
 import { BindingPolicy } from "./api.js";
-import { ruleOf, type Rule } from "./clauses.js";
+import { rulesIn, type Rule } from "./clauses.js";
 
 export interface PolicyRule {
   policy: string;
@@ -42,7 +42,7 @@ function filingOf(rule: Rule): { places: string[]; traits: string[] } {
 
 function rulesOf({ metadata, spec }: BindingPolicy): PolicyRule[] {
   if (metadata.deletionTimestamp) return [];
-  return (spec.downsync ?? []).map((clause, position) => ({ policy: metadata.name, rule: ruleOf(clause, position) }));
+  return rulesIn(spec.downsync).map((rule) => ({ policy: metadata.name, rule }));
 }
 
 const rulesByPair = defineIndex({

@@ -1,8 +1,8 @@
 import { compareText, defineIndex, defineKind, defineMemo, digest, ensure, isSavedState } from "../../runtime/index.js";
-import { isValidSelector, Namespace, nameKey } from "../../runtime/index.js";
+import { isValidSelector, Namespace, nameKey, own } from "../../runtime/index.js";
 import type { AnyObject, ApiResource, Index, KubeObject, ObjectName, Problem, Reader } from "../../runtime/index.js";
 import { Binding, BindingPolicy, ManagedCluster, type Modulations } from "./api.js";
-import { canMatch, combined, matches, ruleOf, type Rule } from "./clauses.js";
+import { canMatch, combined, matches, rulesIn, type Rule } from "./clauses.js";
 import { withoutHubFields } from "./hub-fields.js";
 import { mayHavePlan } from "./rollout/plans.js";
 import { candidateRules, namespaceLabelsIfKnown } from "./rule-index.js";
@@ -57,6 +57,18 @@ export const wantsReportedState = (modulations: Modulations): boolean =>
 export const wantsStatus = (modulations: Modulations): boolean =>
   wantsReportedState(modulations) || !!modulations.statusCollectors;
 
+/** The modulations of each object in a policy's Binding. */
+const listedBy = defineMemo({
+  name: "objects in the Binding",
+  compute(read, name: string): Record<string, Modulations> {
+    const { clusterScope = [], namespaceScope = [] } = read.get(Binding, { name })?.spec?.workload ?? {};
+    const entries = [...clusterScope, ...namespaceScope];
+    return Object.fromEntries(
+      entries.map((entry) => [`${entry.group}/${entry.resource}/${nameKey(entry)}`, combined([entry])]),
+    );
+  },
+});
+
 /** Files each object under the policies that select it. */
 const selectedOfType = (type: ApiResource): Index<Summary, Demand> =>
   defineIndex({
@@ -68,7 +80,9 @@ const selectedOfType = (type: ApiResource): Index<Summary, Demand> =>
       const byPolicy = new Map<string, Rule[]>();
       for (const { policy, rule } of candidateRules(type, metadata, read)) {
         if (!matches(rule, type, metadata, (namespace) => namespaceLabelsIfKnown(namespace, read))) continue;
-        ensure(byPolicy, policy, () => []).push(rule);
+        const identity = `${type.group}/${type.plural}/${nameKey(metadata)}`;
+        const modulations = rule.onlyListed ? own(read.memo(listedBy, policy), identity) : rule.modulations;
+        if (modulations) ensure(byPolicy, policy, () => []).push({ ...rule, modulations });
       }
       const { namespace, name, resourceVersion } = metadata;
       for (const [policy, rules] of byPolicy) {
@@ -100,7 +114,7 @@ const typeUnavailable = (cause: string): Problem => ({
 export const selectionOf = defineMemo({
   name: "objects selected by",
   compute(read, policy: string): Selection {
-    const rules = (read.get(BindingPolicy, { name: policy })?.spec.downsync ?? []).map(ruleOf);
+    const rules = rulesIn(read.get(BindingPolicy, { name: policy })?.spec.downsync);
     const selection: Selection = { types: [], gaps: [] };
     if (rules.length === 0) return selection;
     const { resources, unavailable } = read.discovery();
