@@ -51,7 +51,8 @@ async function asApplied(
           if (!hasCode(error, 403) || object.kind !== Secret.kind) throw error;
           return undefined;
         });
-      if (isAdmitted(object, stored)) applied.push(predictUserApply(stored, object, former.get(keyOf(object))));
+      const predicted = predictUserApply(stored, object, former.get(keyOf(object)));
+      if (isAdmitted(predicted, stored)) applied.push(predicted);
     }
   };
   await Promise.all(Array.from({ length: CONCURRENT_READS }, work));

@@ -12,7 +12,7 @@ import { equal } from "../runtime/values.js";
 import { parseDocuments, type RawDocument } from "./documents.js";
 import type { InputFile } from "./files.js";
 import { ResourceCatalog, resourceDefinedBy } from "./resources.js";
-import { faultsIn, type Fault } from "./validate.js";
+import { faultsIn, nullFaults, type Fault } from "./validate.js";
 
 export interface LocatedProblem extends Problem {
   /** `file:line`. */
@@ -169,6 +169,7 @@ export function loadManifests(files: readonly InputFile[], options: LoadOptions)
       continue;
     }
 
+    const nulls = nullFaults(value, known);
     // The server keeps a null only where a kind has no schema for the field.
     const isTyped = known ?? !mayBeCustom(resource);
     dropNulls(value, isTyped ? Infinity : 0);
@@ -186,7 +187,7 @@ export function loadManifests(files: readonly InputFile[], options: LoadOptions)
       });
       continue;
     }
-    const faults = misnamed ? [misnamed] : faultsIn(value, known);
+    const faults = misnamed ? [misnamed] : [...nulls, ...faultsIn(value, known)];
     const repeats = known?.schema ? repeatedKeys() : [];
     const refuse = (line: number, fault: Omit<Fault, "path">): void =>
       void problems.push({

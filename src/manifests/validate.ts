@@ -4,6 +4,7 @@ import { isRecord } from "../kube/objects.js";
 import { openApiSchema, type OpenApiSchema } from "../runtime/api/structural.js";
 import { fields } from "../runtime/api/fields.js";
 import type { Kind } from "../runtime/api/kind.js";
+import { transitionRulesOf } from "../runtime/api/transitions.js";
 import { own } from "../runtime/values.js";
 import type { FieldPath } from "./positions.js";
 
@@ -69,6 +70,18 @@ function violations(schema: z.ZodType | undefined, value: unknown, prefix: Field
     const path = [...prefix, ...(issue.path as FieldPath)];
     return { path, reason: "Invalid", message: `${pathText(path)}: ${issue.message}`, remedy: "Correct the field." };
   });
+}
+
+/** The fields that are given as null, where to drop them is no harmless way to say nothing. */
+export function nullFaults({ spec }: Record<string, unknown>, kind: Kind | undefined): Fault[] {
+  return transitionRulesOf(kind?.schema?.spec)
+    .filter(({ field }) => isRecord(spec) && spec[field] === null)
+    .map(({ field, message }) => ({
+      path: ["spec", field],
+      reason: "Invalid",
+      message: `spec.${field} has no value, so kubectl drops it, and ${message}`,
+      remedy: "Give it a value.",
+    }));
 }
 
 const shapes = new WeakMap<z.ZodType, OpenApiSchema>();

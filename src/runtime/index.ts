@@ -26,6 +26,7 @@ export { defineIndex, defineMemo } from "./api/reader.js";
 export type { Attempt, Index, Memo, OwnerName, Reader, Reserved, UrlRequest, UrlResult } from "./api/reader.js";
 export { defineResource, withRules, type ObjectOf, type Resource } from "./api/resource.js";
 export { withNewValueRule } from "./api/new-values.js";
+export { withTransitionRules } from "./api/transitions.js";
 export { conditionsIn, type Condition, type StandardStatus } from "./api/status.js";
 export { mayBeCustom } from "../kube/groups.js";
 export { byAge, digest, ensure, equal, generatedName, own } from "./values.js";

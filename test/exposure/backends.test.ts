@@ -80,6 +80,24 @@ it("keeps the former route until the gateway has accepted its successor", async 
   await eventually(async () => expect(await counts()).toEqual([0, 1]));
 });
 
+it("on Gateway API, a port has TLS for as long as a route sends requests to it", async () => {
+  const ended = exposure("blue", "a", { tls: { mode: "Terminate" }, upstreamTLS: { mode: "InsecureSkipVerify" } });
+  const portModes = async () =>
+    (await cluster.list("DestinationRule")).map(({ spec }) => spec.trafficPolicy.portLevelSettings[0].tls.mode);
+  await cluster.apply(base, onApi, ended);
+  const operator = await cluster.operator();
+  await untilAccepted();
+  await cluster.patch("Exposure", "blue/a", { spec: { tls: { mode: "Passthrough" }, upstreamTLS: null } });
+  await eventually(async () => expect(await cluster.list("TLSRoute")).toHaveLength(1));
+  await operator.settled();
+  expect(await cluster.list("HTTPRoute")).toHaveLength(1);
+  expect(await portModes()).toEqual(["SIMPLE"]);
+  await untilAccepted();
+  await eventually(async () => expect(await portModes()).toEqual([]));
+  expect(await cluster.list("HTTPRoute")).toEqual([]);
+  expect(await cluster.list("TLSRoute")).toHaveLength(1);
+});
+
 it("warns of a selector that matches no pod, until one does", async () => {
   await cluster.apply(base, gatewayPod(), profile({ selector: { istio: "egde" } }), exposure("blue", "a"));
   await cluster.operator();

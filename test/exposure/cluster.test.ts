@@ -4,6 +4,7 @@ import { useCluster } from "../support/cluster.js";
 import {
   exposure,
   foreignGateway,
+  gatewayPod,
   istioObject,
   meshObjectsIn,
   onlyNamespace,
@@ -114,11 +115,12 @@ it("leaves the passthrough working while the server refuses the rule for Termina
   expect(await reach()).toMatchObject({ is: "forwarded", policy: { tls: { mode: "DISABLE" } } });
 });
 
-it("takes over from Gardener with no gap, and deletes the Ingress last", async () => {
+it("takes over from Gardener with no gap, and deletes the Ingress last, once a gateway pod is ready", async () => {
   const [name, host, sniHosts] = ["kube-apiserver-ingress", "api.blue.svc.cluster.local", ["a.example.org"]];
   const tls = [{ match: [{ port: 443, sniHosts }], route: [{ destination: { host, port: { number: 443 } } }] }];
   const takeover = { objectName: name, replacesIngress: "old" };
   const { proxy, after } = await running(
+    gatewayPod(),
     withMetadata(foreignGateway(sniHosts[0]), { namespace: "blue", name }),
     istioObject("VirtualService", "blue", name, { hosts: sniHosts, gateways: [name], exportTo: ["*"], tls }),
     {
@@ -133,7 +135,10 @@ it("takes over from Gardener with no gap, and deletes the Ingress last", async (
   expect(await after(() => cluster.apply(exposure("blue", "a", takeover)))).toEqual([]);
   await cluster.untilReason("Exposure", "blue/a", "Conflict");
   const writes = await after(() => cluster.apply(exposure("blue", "a", { ...takeover, adopt: true })));
-  expect(writes).toEqual(["POST destinationrules", "PATCH gateways", "PATCH virtualservices", "DELETE ingresses"]);
+  expect(writes).toEqual(["POST destinationrules", "PATCH gateways", "PATCH virtualservices"]);
+  await cluster.until("Exposure", "blue/a", { status: { problems: [{ reason: "IngressNotReplaced" }] } });
+  const ready = { status: { conditions: [{ type: "Ready", status: "True" }] } };
+  expect(await after(() => cluster.patch("Pod", "edge/gateway", ready, "status"))).toEqual(["DELETE ingresses"]);
   expect(new Set(answers)).toEqual(new Set(["forwarded"]));
   await cluster.untilReason("Exposure", "blue/a");
 });

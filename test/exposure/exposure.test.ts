@@ -8,6 +8,7 @@ import {
   gatewayPod,
   istioObject,
   onlyNamespace,
+  pathTo,
   POD,
 } from "../support/gateways.js";
 import { profile, service, TERMINATE, tlsSecret, withMetadata } from "../support/gateways.js";
@@ -357,18 +358,28 @@ describe("replacesIngress", () => {
     spec,
   });
   const rules = [{ host: "a.example.org" }];
+  const withPaths = (...paths: object[]) => ({ rules: [{ ...rules[0], http: { paths } }] });
   it.each([
     [[], base, { rules }],
     [["IngressNotReplaced"], base, { rules: [...rules, { host: "shop.example.org" }] }],
     [["IngressNotReplaced"], base, { rules, defaultBackend: {} }],
-    [["ServiceMissing"], profile({ certificate: undefined }), { rules }],
+    [["IngressNotReplaced", "ServiceMissing"], profile({ certificate: undefined }), { rules }],
+    [[], base, withPaths(pathTo("api"))],
+    [
+      [],
+      [profile(), tlsSecret(wildcard), service("blue", "api", [{ name: "tls", port: 443 }])],
+      withPaths(pathTo("api", { name: "tls" })),
+    ],
+    [["IngressNotReplaced"], base, withPaths(pathTo("api"), pathTo("shop", { number: 443 }, "/shop"))],
+    [["IngressNotReplaced"], base, withPaths(pathTo("api", { number: 8443 }))],
+    [["IngressNotReplaced"], base, withPaths(pathTo("api", { name: "metrics" }))],
   ])("deletes it only when it is wholly replaced: %j", async (expected, given, spec) => {
     const { reasons, changes } = await converge([
       given,
       ingress(spec),
       exposure("blue", "a", { replacesIngress: "old" }),
     ]);
-    expect(reasons).toEqual(expected);
+    expect(reasons.toSorted()).toEqual(expected);
     expect(changes.some(({ purpose }) => purpose === "remove")).toBe(expected.length === 0);
   });
 });

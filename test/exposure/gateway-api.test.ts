@@ -292,3 +292,19 @@ describe.each([
     expect((await converge([setting(), policies, a(spec)])).reasons).toEqual(reasons);
   });
 });
+
+it("does not take the TLS of a DestinationRule from someone's route to the same port", async () => {
+  const rule = istioObject("DestinationRule", "blue", "own", {
+    host: "api",
+    trafficPolicy: { tls: { mode: "SIMPLE" } },
+  });
+  const theirs = apiObject("HTTPRoute", "blue", "site", {
+    parentRefs: [{ namespace: "edge", name: "edge" }],
+    hostnames: ["admin.example.org"],
+    rules: [{ backendRefs: [{ name: "api", port: 443 }] }],
+  });
+  const { problems, live } = await converge([base, rule, theirs, a()]);
+  expect([problems, live]).toMatchObject([[{ severity: "Error", reason: "UpstreamShared" }], []]);
+  const encrypted = await converge([base, rule, theirs, a(TERMINATE)]);
+  expect(encrypted.problems).toMatchObject([{ severity: "Warning", reason: "UpstreamShared" }]);
+});

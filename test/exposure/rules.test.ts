@@ -76,7 +76,7 @@ describe("others' rules", () => {
     ]);
   });
 
-  it("that a BackendTLSPolicy stands for are reported as hidden", async () => {
+  it("that a BackendTLSPolicy stands for refuse a new Exposure, and are reported as hidden by a live one", async () => {
     const policy = (name: string) => ({
       ...{
         apiVersion: "gateway.networking.k8s.io/v1",
@@ -85,9 +85,12 @@ describe("others' rules", () => {
       },
       spec: { targetRefs: [{ group: "", kind: "Service", name }] },
     });
-    expect((await converge([base, a(), policy("api"), policy("db")])).problems).toMatchObject([
-      { reason: "PolicyHidden", message: expect.stringContaining("BackendTLSPolicy blue/api") },
-    ]);
+    const input = [base, a(), policy("api"), policy("db")];
+    const hidden = { reason: "PolicyHidden", message: expect.stringContaining("BackendTLSPolicy blue/api") };
+    const refused = await converge(input);
+    expect([refused.problems, refused.live]).toMatchObject([[{ ...hidden, severity: "Error" }], []]);
+    const live = await converge(input, await converge([base, a()]));
+    expect([live.problems, live.changes]).toMatchObject([[{ ...hidden, severity: "Warning" }], []]);
   });
 });
 

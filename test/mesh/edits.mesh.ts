@@ -1,14 +1,24 @@
+import https from "node:https";
 import { beforeAll, expect, it } from "vitest";
 import { issue } from "../support/certificates.js";
 import { exposure, POD, TERMINATE, tlsSecret } from "../support/gateways.js";
 import { configMap } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
-import { tlsBackend } from "./lab/backends.js";
+import { listenAs, tlsBackend } from "./lab/backends.js";
+import { keepSending, send } from "./lab/client.js";
 import { GARDENER, gardener } from "./lab/gardener.js";
-import { IS_GATEWAY_API, profile } from "./lab/backend.js";
+import { IS_GATEWAY_API, onGatewayApi, profile } from "./lab/backend.js";
 import { untilStatus, useMesh } from "./lab/index.js";
 import type { Proxy } from "./lab/proxy.js";
-import { CUT_AND_GAP, CUT_AND_RACE, NO_LOSS, ONLY_CUT, SHORT_DRAIN, underTraffic } from "./lab/traffic.js";
+import {
+  CUT_AND_GAP,
+  CUT_AND_RACE,
+  NO_LOSS,
+  ONLY_CUT,
+  SHORT_DRAIN,
+  underTraffic,
+  untilDrained,
+} from "./lab/traffic.js";
 
 const lab = useMesh({ controllers: "trust,exposure", flags: { "gateway-drain": "2s" } });
 const ca = await issue("ca");
@@ -129,3 +139,28 @@ it("Passthrough: adopting Gardener's objects and editing each field fails no req
   });
   expect(await untilStatus(200, dial(ns))).toMatch(/^of-/);
 }, 600_000);
+
+onGatewayApi("a change of mode sends no request to the backend in plain text", async () => {
+  const ns = "sniffed";
+  const secure = https.createServer(wildcard, (_, response) => response.end());
+  const plainText: string[] = [];
+  secure.on(
+    "tlsClientError",
+    ({ code }: NodeJS.ErrnoException) => code === "ERR_SSL_HTTP_REQUEST" && plainText.push(code),
+  );
+  await listenAs(lab, ns, "api", secure);
+  // With settings of its own, the port has an entry in the rule in both modes.
+  const connection = { maxConnections: 100 };
+  const ended = { tls: { mode: "Terminate" }, upstreamTLS: { mode: "InsecureSkipVerify" } };
+  await lab.cluster.apply(exposure(ns, ns, { ...ended, connection }));
+  await untilStatus(200, dial(ns));
+  const senders = [1, 2, 3, 4].map(() => keepSending(() => send(dial(ns))));
+  for (const spec of [{ tls: { mode: "Passthrough" }, upstreamTLS: null }, ended]) {
+    await lab.cluster.patch("Exposure", `${ns}/${ns}`, { spec });
+    await lab.cluster.untilReason("Exposure", `${ns}/${ns}`);
+    await untilDrained(lab, gateway);
+    await untilStatus(200, dial(ns));
+  }
+  await Promise.all(senders.map((stop) => stop()));
+  expect(plainText).toEqual([]);
+});

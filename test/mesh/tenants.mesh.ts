@@ -76,9 +76,9 @@ describe.each(MODES)("allowFrom (%s)", (mode, spec) => {
     await untilStatus(0, dial(ns));
     expect(Object.keys(await stop())).toEqual(["0"]);
 
-    await edit(ns, { allowFrom: null });
+    await edit(ns, { allowFrom: { any: true } });
     await untilStatus(200, dial(ns, stranger));
-    await edit(ns, { allowFrom: { cidrs: [listed] } });
+    await edit(ns, { allowFrom: { any: null, cidrs: [listed] } });
     await untilStatus(0, dial(ns, stranger));
     await untilStatus(200, dial(ns));
     expect(await finish()).toEqual(NO_LOSS);

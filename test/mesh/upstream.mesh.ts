@@ -99,7 +99,7 @@ it("other pods of the namespace keep the Service's own rule, and follow its chan
   expect(await finish()).toEqual(NO_LOSS);
 });
 
-it("a BackendTLSPolicy that our rule hides is reported, and the remedy brings its routes back", async () => {
+it("no rule of ours hides a BackendTLSPolicy until a DestinationRule says the same", async () => {
   await lab.cluster.apply(readFileSync(`${PROGRAMS.gatewayApi}/crds.yaml`, "utf8"));
   const ca = await issue("ca");
   await tlsBackend(lab, "hidden", "api", await issue("api", { hosts: ["api.internal"], issuer: ca }));
@@ -113,13 +113,13 @@ it("a BackendTLSPolicy that our rule hides is reported, and the remedy brings it
   });
   await routeBeside("hidden");
   await lab.cluster.apply(exposure("hidden", "hidden", { connection: { maxConnections: 99 } }));
-  await untilProblem("hidden", "PolicyHidden");
-  await lab.cluster.untilReason("Exposure", "hidden/hidden");
+  await lab.cluster.untilReason("Exposure", "hidden/hidden", "PolicyHidden");
   // A pod that is already running may keep its former settings for a while. A new one has no such past.
   const side = dial("side-hidden", await lab.gateway(POD.namespace, "side-later", { istio: "hidden" }, SHORT_DRAIN));
-  await untilStatus(503, side);
+  await untilStatus(200, side);
   const trafficPolicy = { tls: { mode: "SIMPLE", insecureSkipVerify: true } };
   await lab.cluster.apply(istioObject("DestinationRule", "hidden", "own", { host: "api", trafficPolicy }));
+  await lab.cluster.untilReason("Exposure", "hidden/hidden");
   await untilStatus(200, side);
 });
 

@@ -132,6 +132,20 @@ export const foreignGateway = (
     ],
   });
 
+export const pathTo = (name: string, port: object = { number: 443 }, path = "/") => ({
+  path,
+  pathType: "Prefix",
+  backend: { service: { name, port } },
+});
+
+/** An Ingress of Istio's class, which ends TLS for one host. */
+export const istioIngress = (namespace: string, name: string, host: string, paths = [pathTo("api")]) => ({
+  apiVersion: "networking.k8s.io/v1",
+  kind: "Ingress",
+  metadata: { namespace, name, annotations: { "kubernetes.io/ingress.class": "istio" } },
+  spec: { tls: [{ hosts: [host], secretName: "wildcard" }], rules: [{ host, http: { paths } }] },
+});
+
 export const withMetadata = <T extends { metadata: object }>(object: T, metadata: object): T => ({
   ...object,
   metadata: { ...object.metadata, ...metadata },

@@ -1520,6 +1520,9 @@ spec:
               allowFrom:
                 description: "Who may connect: those in any of these. Empty is nobody. Default: anyone."
                 properties:
+                  any:
+                    description: Admits everyone. An Exposure that has a list is opened only by this.
+                    type: boolean
                   cidrs:
                     description: Addresses and ranges.
                     items:
@@ -1536,6 +1539,9 @@ spec:
                     maxItems: 64
                     type: array
                 type: object
+                x-kubernetes-validations:
+                - message: "any: true admits everyone, and takes no sources or cidrs"
+                  rule: "!has(self.any) || !self.any || !(has(self.sources) || has(self.cidrs))"
               commonMetadata:
                 description: Labels and annotations for the objects that are written.
                 properties:
@@ -1750,6 +1756,8 @@ spec:
               rule: "self.tls.mode == 'Terminate' ? has(self.upstreamTLS) : !has(self.upstreamTLS) || self.upstreamTLS.mode == 'Mesh'"
             - message: upstreamProtocol needs tls.mode Terminate
               rule: self.tls.mode == 'Terminate' || !has(self.upstreamProtocol)
+            - message: "dropping allowFrom would admit everyone: write allowFrom: {any: true} for that, or allowFrom: {} for nobody"
+              rule: has(self.allowFrom) || !has(oldSelf.allowFrom) || (has(oldSelf.allowFrom.any) && oldSelf.allowFrom.any)
           status:
             default:
               observedGeneration: -1

@@ -95,6 +95,14 @@ exposure:
   - apiGroups:
     - networking.k8s.io
     resources:
+    - ingressclasses
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - networking.k8s.io
+    resources:
     - ingresses
     verbs:
     - get
@@ -776,6 +784,15 @@ webhooks:
     - create
     - patch
     - delete
+  - apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingressclasses
+    - ingresses
+    verbs:
+    - get
+    - list
+    - watch
   - apiGroups:
     - security.istio.io
     resources:

@@ -10,7 +10,15 @@ import { plainServerOn } from "../gateway/plain-servers.js";
 import { allowsBackend, allowsHost, hostPatterns, profileNamed, refusalBy } from "../gateway/profile.js";
 import { listenerSetKey } from "../gateway/read-gateway-api.js";
 import { livePolicies } from "../gateway/sharing.js";
-import { backendOf, hasDefaultConnection, namespaceOf, wantedHosts, type Exposure } from "./api.js";
+import {
+  backendOf,
+  hasAllowList,
+  hasDefaultConnection,
+  namespaceOf,
+  replacedKey,
+  wantedHosts,
+  type Exposure,
+} from "./api.js";
 import { credentialsFor, type Credentials } from "./credentials.js";
 import { whyUnguardable } from "./guards.js";
 import { listenerSetName, nameConflicts, requireKinds, routeName } from "./names.js";
@@ -83,10 +91,10 @@ function alreadyPassesThrough(exposure: Exposure, pods: Pods, read: Reader): boo
 
 /** What it asks for that Gateway API has no field for. On Istio's class, upstream TLS is a rule too. */
 function featuresOfIstio(exposure: Exposure, isIstio: boolean): string[] {
-  const { allowFrom, upstreamTLS: { mode = "None" } = {}, upstreamProtocol } = exposure.spec;
+  const { upstreamTLS: { mode = "None" } = {}, upstreamProtocol } = exposure.spec;
   const isElsewhere = backendOf(exposure).namespace !== namespaceOf(exposure);
   return [
-    allowFrom && "allowFrom",
+    hasAllowList(exposure) && "allowFrom",
     mode !== "None" && (mode !== "Verify" || isIstio) && `upstreamTLS.mode ${mode}`,
     // A BackendTLSPolicy would bind everyone's connections to that Service.
     mode === "Verify" &&
@@ -103,7 +111,7 @@ function obstacleOn(pods: Pods, exposure: Exposure, read: Reader): Problem | und
   return (
     problem ??
     inexpressible(featuresOfIstio(exposure, isIstio), pods, read) ??
-    (exposure.spec.allowFrom && whyUnguardable(read))
+    (hasAllowList(exposure) ? whyUnguardable(read) : undefined)
   );
 }
 
@@ -124,7 +132,7 @@ export function admit(exposure: Exposure, read: Reader): Admission {
   const { listeners, problems }: Omit<Admission, "bids"> = { listeners: [], problems: [] };
   for (const host of wantedHosts(exposure)) {
     const { is, problem }: Tenure = allowsHost(profile, namespace, host)
-      ? tenureOf({ ...socket, host }, speaksFor(exposure, socket), read)
+      ? tenureOf({ ...socket, host }, speaksFor(exposure, socket), read, { namespace, replaces: replacedKey(exposure) })
       : { is: "taken", problem: hostRefusal(profile, namespace, host) };
     if (problem) problems.push(problem);
     if (is !== "taken") listeners.push({ ...socket, host, is });

@@ -1,8 +1,16 @@
 import * as z from "zod";
-import { defineResource, durationMs, fields, withRules, type ObjectOf } from "../../runtime/index.js";
+import {
+  defineResource,
+  durationMs,
+  fields,
+  withRules,
+  withTransitionRules,
+  type ObjectOf,
+} from "../../runtime/index.js";
 import { MESHWRIGHT_API } from "../api-group.js";
 import { addressesStatus, atLeastOneSecond, certificateStatus, hostName } from "../gateway/api.js";
 import { cidr, MAX_ADDRESSES } from "../gateway/lists/api.js";
+import { ingressKey } from "../gateway/read-ingress.js";
 
 const caIn = (kind: string): z.ZodOptional<z.ZodObject<{ name: z.ZodString; key: z.ZodDefault<z.ZodString> }>> =>
   z
@@ -78,6 +86,19 @@ const connection = z.object({
 const upstreamProtocol = z.enum(["HTTP1", "HTTP2", "MatchClient"]);
 export type UpstreamProtocol = z.infer<typeof upstreamProtocol>;
 
+const allowFrom = withRules(
+  z.object({
+    any: z.boolean().optional().describe("Admits everyone. An Exposure that has a list is opened only by this."),
+    sources: z.array(z.string().max(63)).max(64).optional().describe("Names from the profile's spec.sources."),
+    cidrs: z.array(cidr).max(MAX_ADDRESSES).optional().describe("Addresses and ranges."),
+  }),
+  {
+    cel: "!has(self.any) || !self.any || !(has(self.sources) || has(self.cidrs))",
+    holds: ({ any, sources, cidrs }) => !any || !(sources ?? cidrs),
+    message: "any: true admits everyone, and takes no sources or cidrs",
+  },
+);
+
 const spec = z.object({
   gatewayProfile: fields.objectName.describe("The GatewayProfile whose pods serve the hosts."),
   hosts: z.array(hostName).min(1).max(64).describe("The DNS names to serve. No wildcards."),
@@ -100,13 +121,7 @@ const spec = z.object({
       "For Terminate. gRPC needs HTTP2, WebSockets need HTTP1, and MatchClient serves both. Default: by the port's name.",
     ),
   connection: connection.prefault({}).describe("Connections from the gateway to the backend."),
-  allowFrom: z
-    .object({
-      sources: z.array(z.string().max(63)).max(64).optional().describe("Names from the profile's spec.sources."),
-      cidrs: z.array(cidr).max(MAX_ADDRESSES).optional().describe("Addresses and ranges."),
-    })
-    .optional()
-    .describe("Who may connect: those in any of these. Empty is nobody. Default: anyone."),
+  allowFrom: allowFrom.optional().describe("Who may connect: those in any of these. Empty is nobody. Default: anyone."),
   objectName: fields.objectName
     .optional()
     .describe("The name of the route, and of an Istio Gateway. Default: generated."),
@@ -117,6 +132,21 @@ const spec = z.object({
   commonMetadata: fields.commonMetadata,
 });
 
+const checkedSpec = withRules(
+  spec,
+  {
+    cel: "self.tls.mode == 'Terminate' ? has(self.upstreamTLS) : !has(self.upstreamTLS) || self.upstreamTLS.mode == 'Mesh'",
+    holds: ({ tls, upstreamTLS }) =>
+      tls.mode === "Terminate" ? !!upstreamTLS : (upstreamTLS?.mode ?? "Mesh") === "Mesh",
+    message: "tls.mode Terminate needs upstreamTLS, and Passthrough takes none but mode Mesh",
+  },
+  {
+    cel: "self.tls.mode == 'Terminate' || !has(self.upstreamProtocol)",
+    holds: (value) => value.tls.mode === "Terminate" || value.upstreamProtocol === undefined,
+    message: "upstreamProtocol needs tls.mode Terminate",
+  },
+);
+
 export const Exposure = defineResource({
   ...MESHWRIGHT_API,
   kind: "Exposure",
@@ -124,20 +154,13 @@ export const Exposure = defineResource({
   shortNames: ["expo"],
   namespaced: true,
   description: "Publishes a TLS Service, such as an API server, through the gateway pods of a GatewayProfile.",
-  spec: withRules(
-    spec,
-    {
-      cel: "self.tls.mode == 'Terminate' ? has(self.upstreamTLS) : !has(self.upstreamTLS) || self.upstreamTLS.mode == 'Mesh'",
-      holds: ({ tls, upstreamTLS }) =>
-        tls.mode === "Terminate" ? !!upstreamTLS : (upstreamTLS?.mode ?? "Mesh") === "Mesh",
-      message: "tls.mode Terminate needs upstreamTLS, and Passthrough takes none but mode Mesh",
-    },
-    {
-      cel: "self.tls.mode == 'Terminate' || !has(self.upstreamProtocol)",
-      holds: (value) => value.tls.mode === "Terminate" || value.upstreamProtocol === undefined,
-      message: "upstreamProtocol needs tls.mode Terminate",
-    },
-  ),
+  spec: withTransitionRules(checkedSpec, {
+    field: "allowFrom",
+    cel: "has(self.allowFrom) || !has(oldSelf.allowFrom) || (has(oldSelf.allowFrom.any) && oldSelf.allowFrom.any)",
+    holds: (self, oldSelf) => !!self.allowFrom || !oldSelf.allowFrom || !!oldSelf.allowFrom.any,
+    message:
+      "dropping allowFrom would admit everyone: write allowFrom: {any: true} for that, or allowFrom: {} for nobody",
+  }),
   status: {
     urls: z.array(z.string()).describe("Where the Service is routed from."),
     upstreamProtocol: upstreamProtocol.describe("With Terminate, the protocol that the backend gets."),
@@ -159,6 +182,12 @@ export type Exposure = ObjectOf<typeof Exposure>;
 export const PROFILE_ANNOTATION = "meshwright.dev/gateway-profile";
 
 export const namespaceOf = ({ metadata }: Exposure): string => metadata.namespace ?? "";
+
+export const hasAllowList = ({ spec }: Exposure): boolean => !!spec.allowFrom && !spec.allowFrom.any;
+
+/** The key of the Ingress that it replaces. */
+export const replacedKey = (exposure: Exposure): string | undefined =>
+  exposure.spec.replacesIngress && ingressKey(namespaceOf(exposure), exposure.spec.replacesIngress);
 
 /** In lower case, each once. */
 export const wantedHosts = ({ spec }: Exposure): string[] => [...new Set(spec.hosts.map((host) => host.toLowerCase()))];

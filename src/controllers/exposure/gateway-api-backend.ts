@@ -27,8 +27,16 @@ import { DURATION_ANNOTATION } from "./duration.js";
 import { nextStep, type Step } from "./handover.js";
 import { apiRouteKind, listenerSetName, routeName } from "./names.js";
 import { annotationsOf, locksOf, optionsOf, WAITS_FOR_SETTINGS, type Backend, type Plan } from "./plan.js";
-import { fingerprintOf, portWishOf, UPSTREAM_ANNOTATION, upstreamConflict, winnersAt, type PortWish } from "./ports.js";
-import { hasPort, rivalryAt, rulesAt, settingsSince, surroundingsOf } from "./rules.js";
+import {
+  fingerprintOf,
+  hasTls,
+  portWishOf,
+  UPSTREAM_ANNOTATION,
+  upstreamConflict,
+  winnersAt,
+  type PortWish,
+} from "./ports.js";
+import { rivalryAt, rulesAt, settingsOfPort, settingsSince, setsTls, surroundingsOf } from "./rules.js";
 import { mayStay, onlyThose, refsTo, type Serving } from "./serving.js";
 import { inSeconds, serverNameOf } from "./subset.js";
 
@@ -39,6 +47,8 @@ interface Upstream {
   /** Since when it has been stored. Infinity if it is not. */
   since: number;
   problems: Problem[];
+  /** The port keeps the TLS of a former route for now. */
+  keepsTls?: boolean;
 }
 
 const NOTHING_TO_SAY: Upstream = { objects: [], needs: [], since: 0, problems: [] };
@@ -81,7 +91,9 @@ function asRule(plan: Plan, wish: PortWish, options: MeshOptions, read: Reader):
   if (missing && !missing.failedRead && wish.isPlain) return NOTHING_TO_SAY;
   const objects = rulesAt(site, undefined, options, read);
   const rule = objects.at(-1);
-  if (!rule || !hasPort(site, wish.port, options, read)) return { ...NOTHING_TO_SAY, objects };
+  const settings = settingsOfPort(site, wish.port, options, read);
+  if (!rule || !settings) return { ...NOTHING_TO_SAY, objects };
+  const keepsTls = hasTls(settings) && !hasTls(wish.policy);
   const around = surroundingsOf(site, options, read);
   const { problems, needs } = rivalryAt(site, around, read);
   if (around.hasTopLevelPolicy) {
@@ -94,11 +106,17 @@ function asRule(plan: Plan, wish: PortWish, options: MeshOptions, read: Reader):
       remedy: "Remove its trafficPolicy, or its workloadSelector so that it is copied.",
     });
   }
+  // To give someone's route other settings is a nuisance. To take its TLS away would be a leak.
+  const stripsTls = !hasTls(wish.policy) && setsTls(around);
+  for (const shared of neighbourWarnings(plan, read))
+    problems.push(stripsTls ? { ...shared, severity: "Error" } : shared);
   return {
     objects,
-    needs: needs(rule),
+    // A route that is to do without the rule must not go when that does.
+    needs: keepsTls ? [] : needs(rule),
+    keepsTls,
     since: settingsSince(rule, wish.port, read),
-    problems: [...problems, ...neighbourWarnings(plan, read)],
+    problems,
   };
 }
 
@@ -240,9 +258,23 @@ export const gatewayApiBackend: Backend = (plan, live, options, read) => {
     !objects.some(({ object }) => object.kind === kind && nameKey(object.metadata) === nameKey(metadata));
   const former = onlyThose({ ...live, entrances: [] }, isFormer);
   const isWanted = former.routes.every((route) => route.hosts.every((host) => hosts.includes(host)));
+  // A BackendTLSPolicy goes with the route that needs it, so that stays until the pods have had time to leave it.
+  const isLeavingPolicy =
+    options.drainMs > 0 &&
+    !caCopy &&
+    read.outputs(BackendTLSPolicy).length > 0 &&
+    routed.some(({ kind, object }) => {
+      const created = Date.parse(read.output(kind, object.metadata)?.metadata.creationTimestamp ?? "") || 0;
+      return !read.passed(created + PUSH_DELAY_MS);
+    });
+  const isServed = isAccepted(acceptance) && !isLeavingPolicy;
   return {
-    ...{ route: routed.at(-1), hasRule: isIstio && upstream.needs.length > 0, objects, pending: acceptance.pending },
-    keep: !isAccepted(acceptance) && isWanted && mayStay(exposure, live, read) ? refsTo(former) : [],
+    route: routed.at(-1),
+    hasRule: isIstio && upstream.needs.length > 0,
+    objects,
+    pending:
+      acceptance.pending ?? (upstream.keepsTls ? "The port keeps its TLS until no former route can use it" : undefined),
+    keep: !isServed && isWanted && mayStay(exposure, live, read) ? refsTo(former) : [],
     problems: [...upstream.problems, ...acceptance.problems, ...(notProgrammed ? [notProgrammed] : [])],
   };
 };

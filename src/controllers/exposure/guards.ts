@@ -21,7 +21,14 @@ import type { Exposure } from "./api.js";
 
 export interface Guard extends Pick<Pods, "namespace" | "selector"> {
   host: string;
+  /** Of a live one: which address it tests, if any. */
+  clientAddress?: GatewayProfile["spec"]["clientAddress"];
+  /** Of a live one: the pods still admit someone whom it does not. */
+  isStuck?: boolean;
 }
+
+/** On a filter that was made or narrowed while Envoy refused every change to its listener, until that has ended. */
+const STUCK = "meshwright.dev/listener-frozen";
 
 export interface AllowList {
   cidrs: readonly string[];
@@ -55,7 +62,7 @@ export function allowListOf(
   profile: GatewayProfile | undefined,
   read: Reader,
 ): AllowList | undefined {
-  if (!spec.allowFrom) return undefined;
+  if (!spec.allowFrom || spec.allowFrom.any) return undefined;
   const { sources = [], cidrs: given = [] } = spec.allowFrom;
   const [fixed, problems] = [canonicalList(given), [] as Problem[]];
   if (fixed.fault !== undefined) {
@@ -106,14 +113,25 @@ const patchOf = ({ spec }: EnvoyFilter): Fields => fieldsIn(spec?.configPatches)
 const at = (value: unknown, path: string): unknown =>
   path.split(".").reduce((parent, key) => asFields(parent)[key], value);
 
+const principalsIn = (filter: EnvoyFilter): Fields[] =>
+  fieldsIn(at(patchOf(filter), "patch.value.typed_config.rules.policies.listed.principals"));
+
+function addressTestedBy(filter: EnvoyFilter): Guard["clientAddress"] {
+  const [principal] = principalsIn(filter);
+  if (!principal) return undefined;
+  return "remote_ip" in principal ? "Forwarded" : "Peer";
+}
+
 const guardIn = (filter: EnvoyFilter): Guard => ({
   namespace: filter.metadata.namespace ?? "",
   selector: asLabels(filter.spec?.workloadSelector?.labels),
   host: asText(at(patchOf(filter), "match.listener.filterChain.sni")),
+  clientAddress: addressTestedBy(filter),
+  isStuck: filter.metadata.annotations?.[STUCK] !== undefined,
 });
 
 const sendersIn = (filter: EnvoyFilter): string[] =>
-  fieldsIn(at(patchOf(filter), "patch.value.typed_config.rules.policies.listed.principals")).map((principal) =>
+  principalsIn(filter).map((principal) =>
     JSON.stringify(principal, ["direct_remote_ip", "remote_ip", "address_prefix", "prefix_len"]),
   );
 
@@ -126,7 +144,7 @@ export function guardFor(
   exposure: Exposure,
   guard: Guard,
   cidrs: readonly string[],
-  { clientAddress }: Partial<GatewayProfile["spec"]>,
+  { clientAddress, isFrozen }: Pick<Guard, "clientAddress"> & { isFrozen: boolean },
   read: Reader,
 ): Output {
   const field = clientAddress === "Forwarded" ? "remote_ip" : "direct_remote_ip";
@@ -155,7 +173,9 @@ export function guardFor(
   const live = read.output(EnvoyFilter, content.metadata);
   const allowed = new Set(sendersIn(content as EnvoyFilter));
   const revokes = !!live && sendersIn(live).some((sender) => !allowed.has(sender));
-  return output(EnvoyFilter, content, { revokes, urgent: !live });
+  const isStuck = isFrozen && (!live || revokes || guardIn(live).isStuck);
+  const metadata = { ...content.metadata, annotations: isStuck ? { [STUCK]: "true" } : undefined };
+  return output(EnvoyFilter, { ...content, metadata }, { revokes, urgent: !live });
 }
 
 export const liveGuards = (read: Reader): Guard[] => read.outputs(EnvoyFilter).map(guardIn);

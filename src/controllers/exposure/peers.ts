@@ -46,7 +46,7 @@ function modeOf(
     .find(({ mode }) => mode !== "UNSET");
 }
 
-export function peerWarnings({ exposure }: Plan, rootNamespace: string, read: Reader): Problem[] {
+export function peerWarnings({ exposure }: Pick<Plan, "exposure">, rootNamespace: string, read: Reader): Problem[] {
   const backend = backendOf(exposure);
   const service = read.get(Backend, backend);
   if (!service) return [];

@@ -3,7 +3,7 @@ import { byAge, defineIndex, defineMemo, digest, nameKey, type Problem, type Rea
 import { GatewayProfile } from "../gateway/api.js";
 import { shortHost } from "../gateway/backend.js";
 import { routes } from "../gateway/live.js";
-import { portUpstream, seniorityOf, type Seniority, type Socket } from "../gateway/model.js";
+import { portUpstream, seniorityOf, type Route, type Seniority, type Socket } from "../gateway/model.js";
 import { parentOf } from "../gateway/parent.js";
 import { backendOf, Exposure, hasDefaultConnection } from "./api.js";
 import { siteOf, trafficPolicyFor, type Site, type TrafficPolicy } from "./subset.js";
@@ -51,14 +51,37 @@ const byProfile = defineIndex({
   },
 });
 
+const fingerprintOn = ({ object }: Route): string => object.metadata.annotations?.[UPSTREAM_ANNOTATION] ?? "";
+
 const fingerprintsInUse = routes.index({
   name: "upstream settings that routes use",
   distinct: true,
-  entries: ({ owner, object, destinations }) =>
-    (owner ? destinations : []).map(
-      ({ upstream }) => [upstream, object.metadata.annotations?.[UPSTREAM_ANNOTATION] ?? ""] as const,
-    ),
+  entries: (route) =>
+    (route.owner ? route.destinations : []).map(({ upstream }) => [upstream, fingerprintOn(route)] as const),
 });
+
+const routesToPort = routes.index({
+  name: "our routes by Service port",
+  entries(route) {
+    const fingerprint = fingerprintOn(route);
+    const createdAt = Date.parse(route.object.metadata.creationTimestamp ?? "") || 0;
+    const destinations = route.owner ? route.destinations : [];
+    return destinations.map(({ upstream, isTcp }) => [upstream, { isTcp, fingerprint, createdAt }] as const);
+  },
+});
+
+export const hasTls = (policy: Pick<TrafficPolicy, "tls"> | undefined): boolean =>
+  (policy?.tls?.mode ?? "DISABLE") !== "DISABLE";
+
+/**
+ * Whether the pods may still send requests to a port under a route that was written for other settings. Envoy takes
+ * a port's settings before a listener, so a passthrough route must have had `delayMs` to replace the one that ended TLS.
+ */
+export function mayHaveFormerRequests({ host }: Site, wish: PortWish, delayMs: number, read: Reader): boolean {
+  return routesToPort(`${shortHost(host)}:${wish.port}`, read).some(({ isTcp, fingerprint, createdAt }) =>
+    isTcp ? delayMs > 0 && !read.passed(createdAt + delayMs) : fingerprint !== fingerprintOf(wish),
+  );
+}
 
 const apiProfiles = defineMemo({
   name: "profiles on Gateway API",

@@ -13,13 +13,13 @@ import {
 import { timestamp, type Output, type Problem, type Reader, type Ref } from "../../runtime/index.js";
 import { shortHost } from "../gateway/backend.js";
 import type { Route } from "../gateway/model.js";
-import type { MeshOptions } from "../istio/flags.js";
+import { PUSH_DELAY_MS, type MeshOptions } from "../istio/flags.js";
 import { DestinationRule } from "../istio/traffic.js";
 import { backendOf, Exposure } from "./api.js";
 import { durationsAt } from "./duration.js";
 import { upstreamsUsedBy } from "./handover.js";
 import { inheritanceAt, podsOf, subsetsIn, type Inheritance, type RuleContent } from "./inherited.js";
-import { winnersAt } from "./ports.js";
+import { hasTls, mayHaveFormerRequests, winnersAt } from "./ports.js";
 import { podsAt, siteOf, subsetFor, type Site, type Subset, type TrafficPolicy } from "./subset.js";
 import { defineWish, isRoutedTo } from "./wishes.js";
 
@@ -99,12 +99,25 @@ const surroundings = defineMemo({
 export const surroundingsOf = (site: Site, { istioNamespace }: MeshOptions, read: Reader): Surroundings =>
   read.memo(surroundings, JSON.stringify(site), istioNamespace);
 
+/** Whether someone's rule for the Service says anything of TLS to these pods. */
+export const setsTls = ({ selected }: Surroundings): boolean =>
+  JSON.stringify(selected?.trafficPolicy ?? {}).includes('"tls"');
+
 type PortPolicy = NonNullable<TrafficPolicy["portLevelSettings"]>[number];
 
 const ourPortsIn = (rule: DestinationRule | undefined): number[] =>
   rule?.metadata.annotations?.[PORTS]?.split(",").map(Number) ?? [];
 
-/** For routes of Gateway API. A port keeps its settings while a route leads to it. */
+const entryFor = (rule: DestinationRule, port: number | undefined): PortPolicy | undefined =>
+  rule.spec?.trafficPolicy?.portLevelSettings?.find((entry) => entry.port?.number === port);
+
+/** Whether a rule has our settings for a port, with TLS if `wanted` has that. */
+function hasSettings(rule: DestinationRule, wanted: PortPolicy | undefined): boolean {
+  const port = wanted?.port?.number ?? 0;
+  return ourPortsIn(rule).includes(port) && (!hasTls(wanted) || hasTls(entryFor(rule, port)));
+}
+
+/** For routes of Gateway API. A port keeps its settings while a route leads to it, and its TLS while a request may count on that. */
 const portsOfRule = defineMemo({
   name: "ports of rule",
   compute(
@@ -112,6 +125,7 @@ const portsOfRule = defineMemo({
     siteJson: string,
     rootNamespace: string,
     clusterDomain: string,
+    delayMs: string,
   ): { ports: PortPolicy[]; addedAt?: string } {
     const site = JSON.parse(siteJson) as Site;
     const live = read.output(DestinationRule, { namespace: site.namespace, name: ruleName(site, "base") });
@@ -122,14 +136,15 @@ const portsOfRule = defineMemo({
     );
     const ports = new Map(kept.map((entry) => [entry.port?.number ?? 0, entry]));
     // Someone's rule for the Service could wrap a plain connection in TLS.
-    const inheritsTls = JSON.stringify(
-      read.memo(surroundings, siteJson, rootNamespace).selected?.trafficPolicy ?? {},
-    ).includes('"tls"');
-    for (const { port, policy, isPlain } of winnersAt(site, digest(site), clusterDomain, read)) {
+    const inheritsTls = setsTls(read.memo(surroundings, siteJson, rootNamespace));
+    for (const wish of winnersAt(site, digest(site), clusterDomain, read)) {
+      const { port, policy, isPlain } = wish;
+      const losesTls = hasTls(ports.get(port)) && !hasTls(policy);
+      if (losesTls && mayHaveFormerRequests(site, wish, Number(delayMs), read)) continue;
       if (isPlain && !inheritsTls) ports.delete(port);
       else ports.set(port, { port: { number: port }, ...policy });
     }
-    const isGrowing = live && [...ports.keys()].some((port) => !present.includes(port));
+    const isGrowing = live && [...ports.values()].some((entry) => !hasSettings(live, entry));
     return {
       ports: [...ports].sort(([a], [b]) => a - b).map(([, entry]) => entry),
       addedAt: isGrowing ? timestamp(read.now()) : live?.metadata.annotations?.[ADDED_AT],
@@ -139,16 +154,22 @@ const portsOfRule = defineMemo({
 
 function portsAt(
   site: Site,
-  { istioNamespace, clusterDomain }: MeshOptions,
+  { istioNamespace, clusterDomain, drainMs }: MeshOptions,
   read: Reader,
 ): { ports: PortPolicy[]; addedAt?: string } {
   return podsAt(site).parent
-    ? read.memo(portsOfRule, JSON.stringify(site), istioNamespace, clusterDomain)
+    ? read.memo(
+        portsOfRule,
+        JSON.stringify(site),
+        istioNamespace,
+        clusterDomain,
+        String(drainMs > 0 ? PUSH_DELAY_MS : 0),
+      )
     : { ports: [] };
 }
 
-export const hasPort = (site: Site, port: number, options: MeshOptions, read: Reader): boolean =>
-  portsAt(site, options, read).ports.some((entry) => entry.port?.number === port);
+export const settingsOfPort = (site: Site, port: number, options: MeshOptions, read: Reader): PortPolicy | undefined =>
+  portsAt(site, options, read).ports.find((entry) => entry.port?.number === port);
 
 function withOurs(
   content: RuleContent | undefined,
@@ -209,7 +230,12 @@ export const sitesInUse = (routes: readonly Route[], exposure: Exposure, read: R
 /** Since when a live rule has had a subset or a port, at the latest. Infinity if it has not. */
 export function settingsSince(rule: Output, wanted: string | number, read: Reader): number {
   const live = read.output(DestinationRule, rule.object.metadata);
-  if (!live || ![...subsetsIn(live).map(({ name }) => name), ...ourPortsIn(live)].includes(wanted)) return Infinity;
+  if (!live) return Infinity;
+  const isThere =
+    typeof wanted === "number"
+      ? hasSettings(live, entryFor(rule.object as DestinationRule, wanted))
+      : subsetsIn(live).some(({ name }) => name === wanted);
+  if (!isThere) return Infinity;
   return Date.parse(live.metadata.annotations?.[ADDED_AT] ?? live.metadata.creationTimestamp ?? "") || 0;
 }
 

@@ -3,24 +3,25 @@ import {
   digest,
   distinctOutputs,
   equal,
+  type AnyObject,
   type Output,
   type Problem,
   type Reader,
   type Result,
 } from "../../runtime/index.js";
-import { collisionsOn } from "../gateway/collisions.js";
+import { socketOf } from "../gateway/api.js";
 import { blocks } from "../gateway/hosts.js";
 import { profileIfKnown } from "../gateway/profile.js";
 import { besideWebhooks } from "../gateway/sharing.js";
 import { PUSH_DELAY_MS, type MeshOptions } from "../istio/flags.js";
 import { DestinationRule } from "../istio/traffic.js";
-import type { Exposure } from "./api.js";
+import { PROFILE_ANNOTATION, type Exposure } from "./api.js";
 import type { Credentials } from "./credentials.js";
 import { DURATION_ANNOTATION } from "./duration.js";
 import { gatewayApiBackend } from "./gateway-api-backend.js";
 import { guardFor, isBefore, isInForce, type AllowList } from "./guards.js";
 import { upstreamsUsedBy } from "./handover.js";
-import { replaceIngress } from "./ingress.js";
+import { Ingress, lastingCollisions, replacementFor } from "./ingress.js";
 import { istioBackend } from "./istio-backend.js";
 import { peerWarnings } from "./peers.js";
 import type { Plan, Served } from "./plan.js";
@@ -70,10 +71,21 @@ function rulesInUse({ exposure, live, options, read }: Situation): Output[] {
 /** The guards before live entrances, with the current list: a revocation does not wait for the rest of the Exposure. */
 function guardsInUse({ exposure, live, allowList, read }: Situation): Output[] {
   if (!allowList || allowList.isPartial) return [];
-  const { spec = {} } = profileIfKnown(exposure.spec.gatewayProfile, read) ?? {};
-  return live.guards
-    .filter((guard) => live.entrances.some((entrance) => isBefore(guard, entrance)))
-    .map((guard) => guardFor(exposure, guard, allowList.cidrs, spec, read));
+  return live.guards.flatMap((guard) => {
+    const entrance = live.entrances.find((one) => isBefore(guard, one));
+    if (!entrance) return [];
+    // Only the profile of these very pods can say which address to test. Without it, the filter goes on as it began.
+    const name = entrance.object.metadata.annotations?.[PROFILE_ANNOTATION] ?? exposure.spec.gatewayProfile;
+    const profile = profileIfKnown(name, read);
+    const isOfThesePods = profile && equal(socketOf(profile).selector, guard.selector);
+    const clientAddress = isOfThesePods ? profile.spec.clientAddress : guard.clientAddress;
+    const pods = podsOfEntrance(entrance) ?? guard;
+    const isFrozen = entrance.servers.some(
+      ({ port }) => lastingCollisions(exposure, { ...pods, port }, read).length > 0,
+    );
+    // A filter that admits nobody tests no address, and so stays closed.
+    return guardFor(exposure, guard, clientAddress ? allowList.cidrs : [], { clientAddress, isFrozen }, read);
+  });
 }
 
 const withThoseInUse = (objects: readonly Output[], situation: Situation): Output[] =>
@@ -106,7 +118,7 @@ function warningsOn(
     unreachable: [...backendWarnings(plan, options, read), ...peers],
     others: [
       ...(around ? [...hiddenPolicyWarnings(plan, read), ...(isRouted ? durationProblems(exposure, around) : [])] : []),
-      ...collisionsOn(socket, read).map(({ problem }) => problem),
+      ...lastingCollisions(exposure, socket, read).map(({ problem }) => problem),
       ...(beside ? [beside] : []),
     ],
     notes: around?.sources.map((source) => `DestinationRule ${source} is copied beside the pods`) ?? [],
@@ -120,25 +132,38 @@ function hasArrived({ route, pending, problems = [] }: Served, { options, read }
   return options.drainMs === 0 || read.passed((Date.parse(live.metadata.creationTimestamp ?? "") || 0) + PUSH_DELAY_MS);
 }
 
+/** A first rule is not written while it would take TLS from others' routes, with no copied rule to stand in for that. */
+function policiesToBeHidden(plan: Plan, objects: readonly Output[], { options, read }: Situation): Problem[] {
+  if (!objects.some(({ kind }) => kind === DestinationRule)) return [];
+  if (surroundingsOf(plan.site, options, read).sources.length > 0) return [];
+  return hiddenPolicyWarnings(plan, read).map((problem) => ({ ...problem, severity: "Error" }));
+}
+
 const WAITS_FOR_GUARD = "New hosts wait for the gateway pods to have their allow-list";
 
 export function serve(wanted: Omit<Plan, "guards">, situation: Situation): Result {
+  const { ingress, hosts, problems } = replacementFor(wanted, situation);
+  const result = serveHosts({ ...wanted, hosts }, situation, ingress);
+  return { ...result, problems: [...(result.problems ?? []), ...problems] };
+}
+
+function serveHosts(wanted: Omit<Plan, "guards">, situation: Situation, replaced: AnyObject | undefined): Result {
   const { exposure, profile, socket, revokes } = wanted;
   const { live, allowList, options, read } = situation;
+  const collisions = allowList ? lastingCollisions(exposure, socket, read) : [];
+  const listener = { clientAddress: profile.spec.clientAddress, isFrozen: collisions.length > 0 };
   const guards = new Map(
     allowList &&
-      wanted.hosts.map((host) => [host, guardFor(exposure, { ...socket, host }, allowList.cidrs, profile.spec, read)]),
+      wanted.hosts.map((host) => [host, guardFor(exposure, { ...socket, host }, allowList.cidrs, listener, read)]),
   );
   const routedHere = live.entrances.flatMap((entrance) =>
     equal(entrance.reach.selector, socket.selector) ? routedAt(entrance, live) : [],
   );
   const hosts = wanted.hosts.filter((host) => {
     const guard = guards.get(host);
-    return (
-      !guard ||
-      routedHere.includes(host) ||
-      (isInForce(guard, options.drainMs, read) && collisionsOn(socket, read).length === 0)
-    );
+    if (!guard) return true;
+    if (!listener.isFrozen) return routedHere.includes(host) || isInForce(guard, options.drainMs, read);
+    return routedHere.includes(host) && !live.guards.some((one) => one.host === host && one.isStuck);
   });
   const isStaying = mayStay(exposure, live, read);
   const unguarded = hosts.length < wanted.hosts.length ? WAITS_FOR_GUARD : undefined;
@@ -147,9 +172,11 @@ export function serve(wanted: Omit<Plan, "guards">, situation: Situation): Resul
   const backend = socket.parent ? gatewayApiBackend : istioBackend;
   const { route, hasRule, ...result }: Served =
     hosts.length === 0 || (unguarded && isStaying) ? {} : backend(plan, onlyThose(live, isOfThisApi), options, read);
+  const hidden = live.routes.length === 0 ? policiesToBeHidden(plan, result.objects ?? [], situation) : [];
+  if (hidden.length > 0) return { objects: [], reason: "its rule would hide a policy", problems: hidden };
   const objects = [...guards.values(), ...(result.objects ?? [])];
   const pending = unguarded ?? result.pending;
-  const frozen = unguarded ? collisionsOn(socket, read).map(({ problem }) => problem) : [];
+  const frozen = unguarded ? collisions.map(({ problem }) => problem) : [];
   if (!route)
     return {
       ...result,
@@ -163,14 +190,13 @@ export function serve(wanted: Omit<Plan, "guards">, situation: Situation): Resul
   const isMoving = isStaying && former.routes.length > 0 && !hasArrived(served, situation);
   const { unreachable, others, notes } = warningsOn(plan, served, situation);
   // While the backend is out of reach, the Ingress may be all that works.
-  const { remove, problems = [] } =
-    unreachable.length > 0 ? { remove: [], problems: unreachable } : replaceIngress(exposure, hosts, route, read);
+  const isReplacing = replaced && unreachable.length === 0 && !pending;
   return {
     objects: withThoseInUse(objects, situation),
     keep: [...(result.keep ?? []), ...(isMoving ? refsTo(former) : [])],
-    remove: socket.parent && pending ? [] : remove,
+    remove: isReplacing ? [{ kind: Ingress, object: replaced, needs: [route] }] : [],
     pending,
     notes,
-    problems: [...problems, ...(result.problems ?? []), ...others],
+    problems: [...unreachable, ...(result.problems ?? []), ...others],
   };
 }

@@ -8,7 +8,7 @@ import { parentOf } from "../gateway/parent.js";
 import { allowsHost, originOf, profileIfKnown, refusalBy } from "../gateway/profile.js";
 import { isUnbound } from "../gateway/reservation.js";
 import { backendRefusal } from "./admission.js";
-import { namespaceOf, PROFILE_ANNOTATION, wantedHosts, type Exposure } from "./api.js";
+import { hasAllowList, namespaceOf, PROFILE_ANNOTATION, wantedHosts, type Exposure } from "./api.js";
 import type { Credentials } from "./credentials.js";
 import { isBefore, liveGuards, whyUnguardable, type Guard } from "./guards.js";
 
@@ -59,7 +59,7 @@ function isGuarded(live: Serving, read: Reader): boolean {
   const holdsAt = (entrance: Entrance): boolean => {
     const pods = podsOfEntrance(entrance);
     const hasGuard = (host: string): boolean =>
-      live.guards.some((guard) => guard.host === host && isBefore(guard, entrance));
+      live.guards.some((guard) => guard.host === host && !guard.isStuck && isBefore(guard, entrance));
     return routedAt(entrance, live).every(hasGuard) && !(pods && parentOf(pods, read).unbound);
   };
   return !whyUnguardable(read) && live.entrances.every(holdsAt);
@@ -109,7 +109,7 @@ export function isPermitted(exposure: Exposure, live: Serving, read: Reader): bo
         route.destinations.map(({ service }) => service),
       ),
     ) &&
-    (!exposure.spec.allowFrom || isGuarded(live, read))
+    (!hasAllowList(exposure) || isGuarded(live, read))
   );
 }
 

@@ -19,7 +19,11 @@ import type { Surroundings } from "./rules.js";
 import { inSeconds } from "./subset.js";
 
 /** Why the backend is out of reach. */
-export function backendWarnings({ exposure, site }: Plan, options: MeshOptions, read: Reader): Problem[] {
+export function backendWarnings(
+  { exposure, site }: Pick<Plan, "exposure" | "site">,
+  options: MeshOptions,
+  read: Reader,
+): Problem[] {
   const backend = backendOf(exposure);
   const object = refTo(Backend, backend);
   const warn = (reason: string, fault: string, remedy: string): Problem[] => [
@@ -74,7 +78,7 @@ export function hiddenPolicyWarnings({ exposure, site }: Plan, read: Reader): Pr
     severity: "Warning",
     reason: "PolicyHidden",
     object,
-    message: `This Exposure's rule hides ${describeRef(object)} from the pods in ${site.namespace}, so their other routes to the Service may send plain text`,
+    message: `This Exposure needs a rule that hides ${describeRef(object)} from the pods in ${site.namespace}, whose other routes to the Service may then send plain text`,
     remedy: "Say the same in a DestinationRule, which is copied, or give these pods a namespace of their own.",
   }));
 }

@@ -6,6 +6,7 @@ import { entrances } from "./live.js";
 import { mayOverlap, selectsWithin } from "./matching.js";
 import { hostsIn, type Socket } from "./model.js";
 import { labelsIn } from "./overlap.js";
+import { isIngressKey } from "./read-ingress.js";
 
 export interface Collision {
   host: string;
@@ -30,10 +31,14 @@ const hostsSpeltTwice = entrances.index({
     [...new Set(hostsIn(entrance))].flatMap((host) => (read.memo(isSpeltTwice, host) ? [["all", host] as const] : [])),
 });
 
-const inIstiosOrder = ({ metadata: a }: Holder, { metadata: b }: Holder): number =>
-  compareText(a.creationTimestamp ?? "~", b.creationTimestamp ?? "~") ||
-  compareText(a.name, b.name) ||
-  compareText(a.namespace ?? "", b.namespace ?? "");
+/** The Gateway that Istio makes of an Ingress has no creation time, so it comes first, even before a reservation. */
+const ageInIstio = ({ key, metadata }: Holder): string =>
+  isIngressKey(key) ? "" : (metadata.creationTimestamp ?? "~");
+
+const inIstiosOrder = (a: Holder, b: Holder): number =>
+  compareText(ageInIstio(a), ageInIstio(b)) ||
+  compareText(a.metadata.name, b.metadata.name) ||
+  compareText(a.metadata.namespace ?? "", b.metadata.namespace ?? "");
 
 /** The servers that become a filter chain for the host. */
 function chainsFor(socket: Socket, host: string, read: Reader): (Listing & Holder)[] {
@@ -72,7 +77,10 @@ const collisionsOnSocket = defineMemo({
       );
       if (!one || !other) return [];
       const [older, newer] = [one, other].sort(inIstiosOrder) as [typeof one, typeof one];
-      const message = `Gateways ${older.key} and ${newer.key} both serve ${host} on port ${socket.port} of these pods, so Envoy refuses every change to that port`;
+      const pair = isIngressKey(older.key)
+        ? `${older.title} and ${newer.title}`
+        : `Gateways ${older.key} and ${newer.key}`;
+      const message = `${pair} both serve ${host} on port ${socket.port} of these pods, so Envoy refuses every change to that port`;
       const problem: Problem = {
         severity: "Error",
         reason: "ListenerFrozen",
@@ -82,7 +90,7 @@ const collisionsOnSocket = defineMemo({
       return {
         host,
         gateways: [older.key, newer.key],
-        notBefore: Date.parse(newer.metadata.creationTimestamp ?? "") || 0,
+        notBefore: Math.max(...[one, other].map(({ metadata }) => Date.parse(metadata.creationTimestamp ?? "") || 0)),
         problem,
       };
     });

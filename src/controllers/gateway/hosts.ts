@@ -9,7 +9,7 @@ import {
 } from "../../runtime/index.js";
 import { collisionsOn } from "./collisions.js";
 import { departedFrom, type Departed } from "./departed.js";
-import { isRoutedThrough, isSameSocket, listingsOn, type Holder, type Listing } from "./listeners.js";
+import { isRoutedThrough, isSameSocket, listingsOn, wildcardRoutesOn, type Holder, type Listing } from "./listeners.js";
 import { wildcardsOver } from "./matching.js";
 import type { Seniority, Socket } from "./model.js";
 import { sharesPods } from "./overlap.js";
@@ -49,26 +49,53 @@ export const hostLock = ({ host, selector }: Pick<Listener, "host" | "selector">
 });
 
 /**
- * The Gateways that hold a listener, oldest first. A wildcard holds only the hosts that are routed through it by name:
- * an exact server would take their traffic, while refusing every match would let one `*` block a whole gateway.
+ * The route that serves a host through a wildcard of its own, and would lose it to an exact server. A team may take a
+ * host from its own route. A route for `*` is only a fallback if it has no backend, or is in the pods' namespace.
  */
-function holdersOf(listener: Listener, read: Reader): Holder[] {
+function wildcardRouteOver(
+  listener: Listener,
+  listing: Listing,
+  home: string | undefined,
+  read: Reader,
+): string | undefined {
+  for (const wildcard of wildcardsOver(listener.host)) {
+    const route = wildcardRoutesOn(listing, wildcard, read).find(({ namespace, hasBackend }) => {
+      const isFallback = wildcard === "*" && (!hasBackend || namespace === listener.namespace);
+      return namespace !== home && !isFallback;
+    });
+    if (route) return route.title;
+  }
+  return undefined;
+}
+
+type HostHolder = Holder & { wildcardRoute?: string };
+
+/**
+ * The Gateways that hold a listener: the exact ones, oldest first, and then the wildcards. A wildcard holds only the hosts
+ * that a route serves through it, or one idle `*` would block a whole gateway. `home` is the asker's namespace.
+ */
+export function holdersOf(listener: Listener, read: Reader, home?: string): HostHolder[] {
   const { host } = listener;
   const listing = (form: string): (Listing & Holder)[] =>
     listingsOn(listener, form, read).filter(({ isReservation }) => !isReservation);
-  return [
-    ...listing(host).sort(byAge),
-    ...wildcardsOver(host)
-      .flatMap(listing)
-      .filter((wildcard) => isRoutedThrough(wildcard, host, read)),
-  ];
+  const wildcards = wildcardsOver(host)
+    .flatMap(listing)
+    .flatMap((wildcard): HostHolder[] => {
+      if (isRoutedThrough(wildcard, host, read)) return [wildcard];
+      const wildcardRoute = wildcardRouteOver(listener, wildcard, home, read);
+      return wildcardRoute ? [{ ...wildcard, wildcardRoute }] : [];
+    });
+  return [...listing(host).sort(byAge), ...wildcards];
 }
 
 const KINDS: Record<string, string> = { [EXPOSURE]: "Exposure", [WEBHOOKS]: "WebhookIngress" };
 
 const describeOwner = (owner: OwnerName): string => `${KINDS[owner.controller] ?? owner.controller} ${nameKey(owner)}`;
 
-const describeHolder = ({ owner, title }: Holder): string => (owner ? describeOwner(owner) : title);
+function describeHolder({ owner, title, wildcardRoute }: HostHolder): string {
+  if (wildcardRoute) return `the wildcard of ${wildcardRoute}`;
+  return owner ? describeOwner(owner) : title;
+}
 
 /** Whether an entrance is the asker's own. A deleted one has no key. */
 export type IsMine = (holder: Partial<Pick<Holder, "key" | "owner">>) => boolean;
@@ -102,9 +129,18 @@ function tenureOfVacant(listener: Listener, isMine: IsMine, read: Reader): Tenur
   return { is: "taken", problem: hostConflict(listener, `is reserved: ${describeDeparted(former[0])} had it`) };
 }
 
+export interface Asker {
+  namespace?: string;
+  /** The key of an entrance that it is to delete, and whose hosts are therefore free for it. */
+  replaces?: string;
+}
+
 /** Who holds a listener now. One who holds it keeps it, and is told of anyone who has come beside it. */
-export function tenureOf(listener: Listener, isMine: IsMine, read: Reader): Tenure {
-  const holders = holdersOf(listener, read);
+export function tenureOf(listener: Listener, isMine: IsMine, read: Reader, asker: Asker = {}): Tenure {
+  // Someone's wildcard route on the asker's own Gateway does not make the host the asker's.
+  const holders = holdersOf(listener, read, asker.namespace).filter(
+    (holder) => holder.key !== asker.replaces && !(holder.wildcardRoute && isMine(holder)),
+  );
   const rival = holders.find((holder) => !isMine(holder));
   if (!rival) return holders.length > 0 ? { is: "mine" } : tenureOfVacant(listener, isMine, read);
   const held = hostConflict(listener, `is held by ${describeHolder(rival)}`);
@@ -112,6 +148,7 @@ export function tenureOf(listener: Listener, isMine: IsMine, read: Reader): Tenu
   if (holders[0] === rival) return { is: "mine", problem: held };
   // That is the greater fault, and is reported by itself.
   if (collisionsOn(listener, read).some(({ host }) => host === listener.host)) return { is: "mine" };
-  const shadowed = hostConflict(listener, `is also claimed by ${describeHolder(rival)}, which came later`);
+  const standing = rival.wildcardRoute ? "which no longer gets its requests" : "which came later";
+  const shadowed = hostConflict(listener, `is also claimed by ${describeHolder(rival)}, ${standing}`);
   return { is: "mine", problem: { ...shadowed, severity: "Warning" } };
 }

@@ -18,7 +18,7 @@ export interface Holder {
 }
 
 /** One server's entry for one host. */
-export interface Listing extends Pick<Server, "port" | "tls" | "bind"> {
+export interface Listing extends Pick<Server, "port" | "portName" | "tls" | "bind"> {
   key: string;
   /** Whose routes may attach, or `*`. */
   routesFrom: string;
@@ -28,10 +28,10 @@ export interface Listing extends Pick<Server, "port" | "tls" | "bind"> {
 export const listingsOf = entrances.index({
   name: "Gateways by host",
   entries: ({ key, servers, isReservation }) =>
-    servers.flatMap(({ port, tls, bind, hosts }) =>
+    servers.flatMap(({ port, portName, tls, bind, hosts }) =>
       hosts.map(({ host, namespace }): [string, Listing] => [
         host,
-        { key, isReservation, port, tls, bind, routesFrom: namespace },
+        { key, isReservation, port, portName, tls, bind, routesFrom: namespace },
       ]),
     ),
 });
@@ -54,13 +54,22 @@ export const holderNamed = defineMemo({
 
 const routesFor = routes.index({
   name: "routes by host",
-  entries: ({ key, hosts, object }) =>
-    [...new Set(hosts)].map((host) => [host, { key, namespace: object.metadata.namespace }] as const),
+  entries(route) {
+    const { key, hosts, object, destinations } = route;
+    const entry = {
+      key,
+      namespace: object.metadata.namespace,
+      title: titleOf(route),
+      hasBackend: destinations.length > 0,
+    };
+    return [...new Set(hosts)].map((host) => [host, entry] as const);
+  },
 });
 
 const bindingsOf = routes.index({
   name: "route bound to Gateway",
-  entries: (route) => route.entrances.map((entrance) => [`${route.key} ${entrance}`, true] as const),
+  entries: (route) =>
+    route.entrances.map((entrance, index) => [`${route.key} ${entrance}`, route.sections?.[index] ?? ""] as const),
 });
 
 const routedThrough = defineMemo({
@@ -75,6 +84,29 @@ const routedThrough = defineMemo({
 /** A memo, so that one more route for a host does not concern those who ask about it. */
 export const isRoutedThrough = ({ key, routesFrom }: Listing, host: string, read: Reader): boolean =>
   read.memo(routedThrough, key, host, routesFrom);
+
+export interface WildcardRoute {
+  title: string;
+  namespace?: string;
+  hasBackend: boolean;
+}
+
+const routesOnListing = defineMemo({
+  name: "wildcard routes through Gateway",
+  compute: (read, entrance: string, portName: string, routesFrom: string, wildcard: string): WildcardRoute[] =>
+    routesFor(wildcard, read).filter(
+      ({ key, namespace }) =>
+        ["*", namespace].includes(routesFrom) &&
+        bindingsOf(`${key} ${entrance}`, read).some((section) => ["", portName].includes(section)),
+    ),
+});
+
+/** The routes for a wildcard, as it is spelt, that a server takes. */
+export const wildcardRoutesOn = (
+  { key, portName, routesFrom }: Listing,
+  wildcard: string,
+  read: Reader,
+): WildcardRoute[] => read.memo(routesOnListing, key, portName, routesFrom, wildcard);
 
 /** Istio turns a server's port into its Service's target port, so 443 and 8443 are often one socket. */
 export function isSameSocket({ namespace, selector, port }: Socket, other: number, read: Reader): boolean {

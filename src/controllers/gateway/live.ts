@@ -1,8 +1,9 @@
-// The entrances and routes that exist, of both APIs. A cluster need have only one of the two.
+// The entrances and routes that exist, of both APIs and of Ingresses. A cluster need have only one of the two APIs.
 import { defineIndex, defineMemo, describeRef, nameKey, parseNameKey, refTo } from "../../runtime/index.js";
 import type { KubeObject, Reader, Reserved } from "../../runtime/index.js";
 import type { Entrance, Reading, Route } from "./model.js";
 import { apiRoutes, listenerSets, parentGateways } from "./read-gateway-api.js";
+import { ingressEntrances, ingressRoutes } from "./read-ingress.js";
 import { istioGateways, virtualServices } from "./read-istio.js";
 
 type Modelled = Entrance | Route;
@@ -27,7 +28,7 @@ class Collection<T extends Modelled> {
   }
 
   get kinds(): Reading<T>["kind"][] {
-    return this.readings.map(({ kind }) => kind);
+    return this.readings.flatMap(({ kind, alsoReads = [] }) => [kind, ...alsoReads]);
   }
 
   get(key: string, read: Reader): T | undefined {
@@ -88,7 +89,7 @@ const modelled = <T extends Modelled>(reading: Reading<T>, object: KubeObject, r
     owner: read.ownerOf(reading.kind, object),
   }) as T;
 
-export const entrances = new Collection("gateway", [istioGateways, parentGateways, listenerSets]);
-export const routes = new Collection("route", [virtualServices, ...apiRoutes]);
+export const entrances = new Collection("gateway", [istioGateways, parentGateways, listenerSets, ingressEntrances]);
+export const routes = new Collection("route", [virtualServices, ...apiRoutes, ingressRoutes]);
 
 export const titleOf = ({ object }: Modelled): string => describeRef(refTo(object));

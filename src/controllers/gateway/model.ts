@@ -74,7 +74,7 @@ interface Source {
   owner?: OwnerName;
 }
 
-/** An object with servers: an Istio Gateway, or a ListenerSet or Gateway of Gateway API. */
+/** An object with servers: an Istio Gateway, an Ingress, or a ListenerSet or Gateway of Gateway API. */
 export interface Entrance extends Source {
   reach: Reach;
   servers: Server[];
@@ -88,12 +88,14 @@ export interface Destination {
   isTcp: boolean;
 }
 
-/** A VirtualService, or a route of Gateway API. */
+/** A VirtualService, an Ingress, or a route of Gateway API. */
 export interface Route extends Source {
   /** In lower case. */
   hosts: string[];
   /** The keys of those that it is bound to. */
   entrances: string[];
+  /** On Gateway API, for each of those: the one listener that it names, or an empty text. */
+  sections?: string[];
   destinations: Destination[];
   /** Of HTTP, as a policy has them: exact, or a prefix and `*`. They include all that it serves, and perhaps more. */
   paths: string[];
@@ -103,6 +105,8 @@ export interface Route extends Source {
 /** How the objects of one kind read in the model. */
 export interface Reading<T> {
   kind: Kind;
+  /** What `of` reads besides. */
+  alsoReads?: Kind[];
   /** Of their keys. */
   prefix: string;
   of(object: KubeObject, read: Reader): Omit<T, keyof Source>;

@@ -1,5 +1,5 @@
 // Whether two objects apply to the same gateway pods. The real pods' labels decide.
-import { defineKind, defineMemo, digest, equal, isRecord, nameKey, refTo } from "../../runtime/index.js";
+import { conditionsIn, defineKind, defineMemo, digest, equal, isRecord, nameKey, refTo } from "../../runtime/index.js";
 import type { AnyObject, Labels, Problem, Reader } from "../../runtime/index.js";
 import { GatewayProfile, socketOf } from "./api.js";
 import { describeSelector, mayOverlap, selectsWithin } from "./matching.js";
@@ -8,7 +8,7 @@ import { reachOf, type Pods, type Reach } from "./model.js";
 /** Only those that a profile selects are watched. */
 export const Pod = defineKind<AnyObject>({
   ...{ group: "", version: "v1", kind: "Pod", plural: "pods", shortNames: ["po"], namespaced: true },
-  ...{ cache: "named", fields: ["status.phase"] },
+  ...{ cache: "named", fields: ["status.phase", "status.conditions"] },
 });
 
 const labelsOfPods = defineMemo({
@@ -25,6 +25,18 @@ const labelsOfPods = defineMemo({
 /** Each set of labels once. */
 export const labelsIn = ({ namespace, selector }: Pods, read: Reader): Labels[] =>
   read.memo(labelsOfPods, namespace, JSON.stringify(selector));
+
+const readyPodExists = defineMemo({
+  name: "a gateway pod is ready",
+  confidential: true,
+  compute: (read, namespace: string, selectorJson: string): boolean =>
+    read
+      .list(Pod, { namespace, selector: { matchLabels: JSON.parse(selectorJson) as Labels } })
+      .some((pod) => conditionsIn(pod.status).some(({ type, status }) => type === "Ready" && status === "True")),
+});
+
+export const hasReadyPod = ({ namespace, selector }: Pods, read: Reader): boolean =>
+  read.memo(readyPodExists, namespace, JSON.stringify(selector));
 
 const hasPods = (selector: Labels, read: Reader): boolean =>
   read

@@ -111,6 +111,7 @@ const routesOf = (kind: Kind): Reading<Route> => ({
       entrances: parents.map(
         (ref) => prefixOf({ kind: asText(ref.kind) || ParentGateway.kind }) + nameKey(placeOf(ref, route)),
       ),
+      sections: parents.map(({ sectionName }) => asText(sectionName)),
       destinations,
       paths: kind === TLSRoute ? [] : pathsOf(matches),
       isVisibleIn: () => true,

@@ -11,6 +11,10 @@ const meshConfig = z
   .object({
     defaultServiceExportTo: z.array(z.string()).nullish(),
     discoverySelectors: z.array(fields.labelSelector).nullish(),
+    ingressControllerMode: z.string().nullish(),
+    ingressClass: z.string().nullish(),
+    ingressSelector: z.string().nullish(),
+    ingressService: z.string().nullish(),
   })
   .nullable();
 type MeshConfig = z.infer<typeof meshConfig>;
@@ -34,6 +38,13 @@ const configIn = defineMemo({
     }
   },
 });
+
+/** For decisions, which a failed read stops. Settings that are not valid count as Istio's defaults, and are warned of. */
+export function meshConfigIn(namespace: string, name: string, read: Reader): MeshConfig {
+  const { value = null, problem } = read.memo(configIn, namespace, name);
+  if (problem) read.get(ConfigMap, { namespace, name });
+  return value;
+}
 
 function exportWarning(service: Service, gatewayNamespace: string, config: MeshConfig): Problem[] {
   const { annotations, namespace = "" } = service.metadata;

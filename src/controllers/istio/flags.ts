@@ -23,7 +23,7 @@ export const GATEWAY_DRAIN: Flag = {
   allowed: /^(\d+[hms])+$/,
 };
 
-const MESH_CONFIG: Flag = {
+export const MESH_CONFIG: Flag = {
   name: "mesh-config",
   description: "the ConfigMap with istiod's mesh settings, which is istio-<revision> for a revision",
   default: "istio",
