@@ -39,8 +39,8 @@ function wasNeverServed({ current, former }: CAHistory, starts: readonly number[
 export function withVersion(history: CAHistory, version: CAVersion, namespace: string, read: Reader): CAHistory {
   if (isSame(history.current, version)) return history;
   const former = [...history.former];
-  const { value: starts } = read.attempt(() => istiodStarts(namespace, read));
-  if (!starts || !wasNeverServed(history, starts))
+  const { value: starts, problem } = read.attempt(() => istiodStarts(namespace, read));
+  if (problem || !wasNeverServed(history, starts))
     former.push({ ...history.current, replacedAt: timestamp(read.now()) });
   return { current: version, former: former.filter((earlier) => !isSame(earlier, version)) };
 }

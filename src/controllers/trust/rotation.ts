@@ -59,8 +59,8 @@ function firstHistory(roots: Roots, record: RotationRecord | undefined, namespac
   const [other, ...more] = roots.idle;
   if (!record || !other) return { current, former: [] };
   const before = record.hasSwitched ? versionOf(roots.all, [other, ...more]) : versionOf(roots.signing, roots.signing);
-  const { value: starts = [] } = read.attempt(() => istiodStarts(namespace, read));
-  const hasRestarted = starts.length > 0 && starts.every((start) => start > Date.parse(record.since));
+  const { value: starts, problem } = read.attempt(() => istiodStarts(namespace, read));
+  const hasRestarted = !problem && starts.length > 0 && starts.every((start) => start > Date.parse(record.since));
   const endedAt = hasRestarted ? timestamp(Math.max(...starts)) : undefined;
   return { current, former: [{ ...before, replacedAt: record.since, endedAt }] };
 }
