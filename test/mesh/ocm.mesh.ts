@@ -15,6 +15,7 @@ import {
   webWith,
   widget,
   widgetCrd,
+  withMetadata,
 } from "../support/placement.js";
 
 const { ocm } = JSON.parse(process.env.MESH_PROGRAMS);
@@ -124,3 +125,14 @@ it.each([
     await eventually(async () => expect((await hub.untilReason("BindingPolicy", ns)).errors ?? []).toEqual(errors));
   },
 );
+
+it("leaves the cluster a root that was delivered before it was withheld", async () => {
+  const root = configMap("mesh", "istio-ca-root-cert", { "root-cert.pem": "the hub's" });
+  await hub.apply(withMetadata(root, { labels: { "meshwright.dev/deliver": "true" } }));
+  await hub.apply(policy("mesh", allIn("mesh"), [{ matchLabels: { name: "oslo" } }]));
+  const { uid, ownerReferences } = (await oslo.until("ConfigMap", "mesh/istio-ca-root-cert")).metadata;
+  await hub.apply(root);
+  await oslo.untilGone("AppliedManifestWork", ownerReferences[0].name);
+  const { metadata } = await oslo.get("ConfigMap", "mesh/istio-ca-root-cert");
+  expect([metadata.uid, metadata.ownerReferences]).toEqual([uid, undefined]);
+});

@@ -133,7 +133,7 @@ describe("with ManifestWorks", () => {
     const input = [clusters, configMap("shop", "c", {}), policy("p", [{ namespaces: ["shop"] }])];
     const { ofKind, reasons } = await render(input, { controllers: "placement", instance: "hub", flags });
     const works = ofKind("ManifestWork").map(
-      ({ metadata, spec }: any) => `${metadata.namespace} ${spec.deleteOption?.propagationPolicy ?? "Delete"}`,
+      ({ metadata, spec }) => `${metadata.namespace} ${spec.deleteOption?.propagationPolicy ?? "Delete"}`,
     );
     expect([works, reasons]).toEqual(expected);
   });

@@ -21,7 +21,7 @@ it.each([[[]], [[deliveryPlan("canary", { stages: [{ name: "all" }] })]]])(
       ],
       ocm,
     );
-    expect(ofKind("ManifestWork").map((work: any) => [work.metadata.namespace, strategyOf(work)])).toEqual([
+    expect(ofKind("ManifestWork").map((work) => [work.metadata.namespace, strategyOf(work)])).toEqual([
       ["paris", "ServerSideApply"],
     ]);
   },
@@ -63,4 +63,15 @@ it("an invalid object selector takes nothing away, and adds nothing", async () =
   expect(namesIn(await hub.get("Binding", "p"))).toEqual([`configmaps ${ns}/selected`]);
   expect(await hub.list("ManifestWork", site)).toHaveLength(1);
   expect(second.proxy.objectWrites).toEqual([]);
+});
+
+it("a policy is told when the one whose plan it follows is paused", async () => {
+  const canary = policy("canary", [{ namespaces: ["shop"] }], ring("canary", "in"));
+  const binding = { ...canary, kind: "Binding", spec: { destinations: [{ clusterId: "oslo" }] } };
+  const others = [managedCluster("oslo"), configMap("shop", "c", {}), policy("prod", [{ namespaces: ["shop"] }])];
+  const { status } = await render(
+    [canary, binding, deliveryPlan("canary", { stages: [{ name: "all" }] }), others],
+    ocm,
+  );
+  expect(JSON.stringify(status("prod"))).toContain("DeliveryPlan canary decides for stay as they are");
 });

@@ -32,7 +32,7 @@ describe("what stays on the hub", () => {
     [account, []],
     [secret("shop", "cacerts", { "ca-key.pem": "key" }), ["Withheld"]],
     [secret("oslo", "access", { kubeconfig: "of a cluster that is not registered, or no longer" }), ["Withheld"]],
-  ])("$metadata.name is named, and goes only if it is labelled to", async (object: any, warnings) => {
+  ])("$metadata.name is named, and goes only if it is labelled to", async (object, warnings) => {
     const { manifests, notes, reasons } = await delivered(object);
     expect([manifests, reasons]).toEqual([[], warnings]);
     expect(notes).toMatch(new RegExp(`not delivered: .*/${object.metadata.name}`));
