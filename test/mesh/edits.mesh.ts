@@ -1,7 +1,7 @@
-import https from "node:https";
+import http2 from "node:http2";
 import { beforeAll, expect, it } from "vitest";
 import { issue } from "../support/certificates.js";
-import { exposure, POD, TERMINATE, tlsSecret } from "../support/gateways.js";
+import { exposure, POD, TERMINATE, tlsSecret, writesTo } from "../support/gateways.js";
 import { configMap } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 import { listenAs, tlsBackend } from "./lab/backends.js";
@@ -142,7 +142,9 @@ it("Passthrough: adopting Gardener's objects and editing each field fails no req
 
 onGatewayApi("a change of mode sends no request to the backend in plain text", async () => {
   const ns = "sniffed";
-  const secure = https.createServer(wildcard, (_, response) => response.end());
+  const secure = http2.createSecureServer({ cert: wildcard.cert, key: wildcard.key, allowHTTP1: true }, (_, response) =>
+    response.end(),
+  );
   const plainText: string[] = [];
   secure.on(
     "tlsClientError",
@@ -156,7 +158,13 @@ onGatewayApi("a change of mode sends no request to the backend in plain text", a
   await untilStatus(200, dial(ns));
   const senders = [1, 2, 3, 4].map(() => keepSending(() => send(dial(ns))));
   for (const spec of [{ tls: { mode: "Passthrough" }, upstreamTLS: null }, ended]) {
+    // While the listener cannot follow, the moment between the writes lasts long enough for requests to fall into it.
+    const heal = lab.operator.proxy.inject(writesTo("listenersets"), { answer: 403 });
     await lab.cluster.patch("Exposure", `${ns}/${ns}`, { spec });
+    await lab.cluster.untilReason("Exposure", `${ns}/${ns}`, "Forbidden");
+    await untilDrained(lab, gateway);
+    await send(dial(ns));
+    heal();
     await lab.cluster.untilReason("Exposure", `${ns}/${ns}`);
     await untilDrained(lab, gateway);
     await untilStatus(200, dial(ns));

@@ -233,7 +233,7 @@ export function settingsSince(rule: Output, wanted: string | number, read: Reade
   if (!live) return Infinity;
   const isThere =
     typeof wanted === "number"
-      ? hasSettings(live, entryFor(rule.object as DestinationRule, wanted))
+      ? hasSettings(live, entryFor(rule.object, wanted))
       : subsetsIn(live).some(({ name }) => name === wanted);
   if (!isThere) return Infinity;
   return Date.parse(live.metadata.annotations?.[ADDED_AT] ?? live.metadata.creationTimestamp ?? "") || 0;

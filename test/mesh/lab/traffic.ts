@@ -45,11 +45,11 @@ export const CUT_AND_RACE = {
   failed: expect.toSatisfy((failed) => failed.every((count) => /^404 × \d$/.test(count)), "under ten 404s per client"),
   isCut: true,
 };
-/** On Gateway API both modes share the port's one cluster, which Envoy changes before its listener. */
+/** On Gateway API both modes share the port's one cluster, so requests fail for the 5 s in which it has TLS and the route passes through. */
 export const CUT_AND_GAP = {
   failed: expect.toSatisfy(
-    (failed) => failed.every((count) => / × \d\d?$/.test(count)),
-    "under 100 failures per client",
+    (failed) => failed.every((count) => / × \d{1,3}$/.test(count)),
+    "under 1,000 failures per client",
   ),
   isCut: true,
 };
