@@ -40,9 +40,10 @@ it.each(Object.entries(SCENARIOS))("records %s", async (name, scenario) => {
   const { main, args } = await commandOf(scenario.choice);
   const env = { KUBECONFIG: hub.plane.kubeconfig };
   const run = (...words: string[]) => start(process.execPath, [main, ...words, ...args], { env });
-  run("run", "--metrics-bind-address=0", "--health-probe-bind-address=0");
+  const operator = run("run", "--metrics-bind-address=0", "--health-probe-bind-address=0");
   await scenario.play(hub);
-  await eventually(async () => expect((await run("diff").ended).code).toBe(0));
+  if (scenario.isCutShort) operator.child.kill("SIGKILL");
+  else await eventually(async () => expect((await run("diff").ended).code).toBe(0));
   const crds = objectsIn((await start(process.execPath, [main, "crds"]).ended).stdout);
   const sections = {
     crds: crds.filter(({ metadata }) => hub.crds.some((used) => used.metadata.name === metadata.name)),

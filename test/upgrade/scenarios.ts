@@ -4,15 +4,17 @@ import { operator as website } from "../../examples/website/src/website.js";
 import { issue } from "../support/certificates.js";
 import type { TestCluster } from "../support/cluster.js";
 import { examples } from "../support/examples.js";
-import { argoService, eventSource, tlsSecret } from "../support/gateways.js";
-import { configMap, namespace, secret } from "../support/manifests.js";
-import type { OperatorChoice } from "../support/operator.js";
-import { deployment, policy } from "../support/placement.js";
+import { argoService, eventSource, exposure, gatewayPod, profile, service, tlsSecret } from "../support/gateways.js";
+import { configMap, namespace, ours, secret } from "../support/manifests.js";
+import { eventually, type OperatorChoice } from "../support/operator.js";
+import { deliveryPlan, deployment, managedCluster, policy } from "../support/placement.js";
 
 export interface Scenario {
   choice: OperatorChoice;
   /** Has a member cluster, registered as `cluster-1`. */
   hasMember?: boolean;
+  /** The operator is stopped as soon as `play` ends, with its work unfinished. */
+  isCutShort?: boolean;
   play(hub: TestCluster): Promise<unknown>;
 }
 
@@ -63,12 +65,92 @@ async function delivering(hub: TestCluster) {
   });
 }
 
+/** A selector that keeps 2 of 14 copies. It still matches something, so only the count holds the rest. */
+async function holding(hub: TestCluster) {
+  const teams = Array.from({ length: 14 }, (_, index) => namespace(`team${index}`, { mesh: index < 2 ? "on" : "ON" }));
+  const selecting = (...values: string[]) =>
+    ours("TrustBundle", "mesh", {
+      namespaceSelectors: [{ matchExpressions: [{ key: "mesh", operator: "In", values }] }],
+    });
+  await hub.apply(teams, await root("current"), selecting("on", "ON"));
+  await hub.untilReason("TrustBundle", "mesh");
+  await hub.apply(selecting("on"));
+  await hub.untilReason("TrustBundle", "mesh", "DeletionsHeld");
+}
+
+/** Stands in for the clusters' agents. */
+export async function applyWorks(hub: TestCluster) {
+  for (const { metadata } of await hub.list("ManifestWork")) {
+    const common = { status: "True", reason: "Done", message: "", lastTransitionTime: metadata.creationTimestamp };
+    const conditions = ["Applied", "Available"].map((type) => ({
+      type,
+      ...common,
+      observedGeneration: metadata.generation,
+    }));
+    await hub.patch("ManifestWork", `${metadata.namespace}/${metadata.name}`, { status: { conditions } }, "status");
+  }
+}
+
+/** The canary has the second version, and the other cluster waits for an approval. */
+async function rollingOut(hub: TestCluster) {
+  const stages = [
+    { name: "canary", clusterSelectors: [{ matchLabels: { ring: "canary" } }] },
+    { name: "rest", approval: true },
+  ];
+  const untilWorked = (kind: string, status: object) =>
+    eventually(async () => {
+      await applyWorks(hub);
+      expect((await hub.get(kind, "shop")).status).toMatchObject(status);
+    });
+  const ready = { conditions: expect.arrayContaining([expect.objectContaining({ type: "Ready", status: "True" })]) };
+  await hub.apply(
+    [namespace("oslo"), namespace("paris"), managedCluster("oslo", { ring: "canary" }), managedCluster("paris")],
+    [
+      configMap("shop", "settings", { version: "1" }),
+      policy("shop", [{ resources: ["configmaps"], namespaces: ["shop"] }]),
+    ],
+  );
+  await untilWorked("BindingPolicy", ready);
+  await hub.apply(deliveryPlan("shop", { stages }));
+  await untilWorked("DeliveryPlan", ready);
+  await hub.apply(configMap("shop", "settings", { version: "2" }));
+  await untilWorked("DeliveryPlan", { stage: "rest: AwaitingApproval" });
+}
+
+/** `refused` names a profile that does not exist, and still serves. `moving` has just left its former subset. */
+async function handingOver(hub: TestCluster) {
+  await hub.apply(
+    [profile({ certificate: undefined }), gatewayPod(), service("blue", "api"), service("blue", "next")],
+    [exposure("blue", "refused"), exposure("blue", "moving")],
+  );
+  for (const name of ["refused", "moving"]) await hub.untilReason("Exposure", `blue/${name}`);
+  await hub.patch("Exposure", "blue/refused", { spec: { gatewayProfile: "egde" } });
+  await hub.untilReason("Exposure", "blue/refused", "ProfileMissing");
+  await hub.patch("Exposure", "blue/moving", { spec: { service: { name: "next" } } });
+  await eventually(async () =>
+    expect(JSON.stringify(await hub.list("VirtualService"))).toContain("meshwright.dev/moved"),
+  );
+}
+
 const placement = (delivery: string) => ({ controllers: "placement", instance: "hub", flags: { delivery } });
 
 export const SCENARIOS: Record<string, Scenario> = {
   "all-five": { choice: { controllers: "trust,mtls,exposure,webhooks,placement" }, play: allFive },
   ocm: { choice: placement("ocm"), hasMember: true, play: delivering },
   direct: { choice: placement("direct"), hasMember: true, play: delivering },
+  midway: {
+    choice: {
+      ...placement("ocm"),
+      controllers: "trust,exposure,placement",
+      flags: { delivery: "ocm", "hold-deletions": "forever" },
+    },
+    isCutShort: true,
+    async play(hub) {
+      await holding(hub);
+      await rollingOut(hub);
+      await handingOver(hub);
+    },
+  },
   website: {
     choice: { name: website.name, controllers: website.controllers },
     async play(hub) {
