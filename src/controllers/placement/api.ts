@@ -49,6 +49,7 @@ const clause = z
 export const BindingPolicy = defineResource({
   ...KUBESTELLAR_API,
   kind: "BindingPolicy",
+  ignoreStatus: true,
   plural: "bindingpolicies",
   shortNames: ["bp"],
   description: "Says which objects belong on which clusters.",

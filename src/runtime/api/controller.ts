@@ -193,7 +193,9 @@ export function defineController<
   if (controller.prepare && !controller.each)
     throw new Error(`${controller.name} has no each, so merge prepare into derive`);
   const { selector } = controller;
-  const parents = selector ? defineKind({ ...controller.for, selector, cache: "all" }) : controller.for;
+  // Its status is this controller's own work, and writing that must not derive the parent again.
+  const kind = controller.for.schema ? defineKind({ ...controller.for, ignoreStatus: true }) : controller.for;
+  const parents = selector ? defineKind({ ...kind, selector, cache: "all" }) : kind;
   return { ...controller, for: parents } as unknown as Controller;
 }
 

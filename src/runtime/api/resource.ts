@@ -15,6 +15,8 @@ export interface ResourceOptions<Spec extends z.ZodType, Status extends z.ZodRaw
   spec: Spec;
   /** Fields beside the standard ones. */
   status?: Status;
+  /** Whether a change of status alone derives nothing for those that read this kind. Default: false. */
+  ignoreStatus?: boolean;
   /** Shown between Ready and Age. */
   columns?: readonly PrinterColumn[];
 }
@@ -33,7 +35,7 @@ export function defineResource<Spec extends z.ZodType, Status extends z.ZodRawSh
 ): Kind<Resource<z.output<Spec>, z.output<z.ZodObject<Status>>>> {
   const { description, spec, status, columns = [], ...resource } = options;
   const schema = { description, spec, status: standardStatus.extend(status ?? {}).partial(), columns };
-  return { ...defineKind({ ...resource, ignoreStatus: true }), schema };
+  return { ...defineKind(resource), schema };
 }
 
 export interface Rule<T> {

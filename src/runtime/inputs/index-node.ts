@@ -136,7 +136,8 @@ export class IndexNode {
     if (!this.index.distinct) return this.readers.get(key)?.changed();
     const tally = ensure(this.tallies, key, () => new Map<string, { value: unknown; count: number }>());
     const count = (value: unknown, change: number): void => {
-      const id = digest(value, 32);
+      // In a list, since JSON has no text for undefined alone.
+      const id = digest(value === undefined ? [] : [value], 32);
       const entry = ensure(tally, id, () => ({ value, count: 0 }));
       if (entry.count === 0 || entry.count + change === 0) this.readers.get(key)?.changed();
       if ((entry.count += change) === 0) tally.delete(id);

@@ -9,7 +9,7 @@ export { Modules } from "./modules.js";
 export { PATIENCE_MS, readProblem } from "./read-failure.js";
 export type { ReadObserver } from "./read-observer.js";
 export { Evaluator, type Assumptions, type Progress } from "./reader.js";
-export { differsMeaningfully, otherWriterOf, scalerOf, shrink } from "./shrink.js";
+export { appliedPartOf, differsMeaningfully, otherWriterOf, scalerOf, shrink } from "./shrink.js";
 export type { Change } from "./store.js";
 export { UrlPoller, type PollerOptions } from "./url-poller.js";
 export { GeneratedValues } from "./generated.js";

@@ -1,6 +1,7 @@
 import { isRecord, LAST_APPLIED, type AnyObject, type KubeObject } from "../../kube/objects.js";
 import type { Kind } from "../api/kind.js";
 import { equal } from "../values.js";
+import { withoutOthersItems } from "./others-items.js";
 import { shareTexts } from "./shared-texts.js";
 
 const faults = new WeakMap<KubeObject, string>();
@@ -16,6 +17,11 @@ export const scalerOf = (object: KubeObject): string | undefined => scalers.get(
 
 /** The field manager other than ours that wrote a cached object last. */
 export const otherWriterOf = (object: KubeObject): string | undefined => otherWriters.get(object);
+
+const appliedParts = new WeakMap<KubeObject, AnyObject>();
+
+/** A cached object without the list items that other field managers have added, and that our applies leave. */
+export const appliedPartOf = (object: AnyObject): AnyObject => appliedParts.get(object) ?? object;
 
 function copyPath(from: AnyObject, to: Record<string, unknown>, path: string[]): void {
   const value = path.reduce<unknown>((parent, step) => (isRecord(parent) ? parent[step] : undefined), from);
@@ -46,6 +52,9 @@ export function shrink(kind: Kind, object: AnyObject, fieldManager: string): Any
   if (parsed?.success) kept.spec = parsed.data;
   else if (parsed)
     faults.set(kept, parsed.error.issues.map((i) => `${["spec", ...i.path].join(".")}: ${i.message}`).join("; "));
+
+  const appliedPart = withoutOthersItems(kept, managedFields, fieldManager);
+  if (appliedPart) appliedParts.set(kept, appliedPart);
 
   let latest = "";
   for (const { manager, time = "", subresource } of managedFields ?? []) {

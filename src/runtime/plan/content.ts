@@ -1,6 +1,7 @@
 import { mapValues, withDigitsOf } from "../../kube/integers.js";
 import { isRecord, type AnyObject, type Labels } from "../../kube/objects.js";
 import type { Kind } from "../api/kind.js";
+import { appliedPartOf } from "../inputs/index.js";
 import { digest, equal, own } from "../values.js";
 import { ACCEPTED, MANAGED_BY, MARK, type Mark } from "../api/mark.js";
 
@@ -42,8 +43,8 @@ function withoutDefault(live: unknown, desired: unknown, path: readonly string[]
 
 /** The part of a live object that is ours. It equals `desired` exactly when nothing needs writing. */
 function ourPart(kind: Kind, live: AnyObject, desired: AnyObject): AnyObject {
+  if (kind.ownership !== "whole") return restrict(appliedPartOf(live), desired) as AnyObject;
   let part = restrict(live, desired) as AnyObject;
-  if (kind.ownership !== "whole") return part;
   for (const section of sectionsOf(live)) part[section] = live[section];
   // The server does not store an empty list.
   if (desired.metadata.ownerReferences?.length === 0) part.metadata.ownerReferences ??= [];

@@ -117,7 +117,7 @@ function decideContest(facts: Facts, live: Live, first: Claim): Verdict {
   const isReserved = !mark.shared && (facts.reservedFor !== undefined || (fate.is === "orphaned" && !fate.isGraceOver));
   // A shared object must follow its healthy users, even while the parent in its mark is stuck.
   if (!(isKept || isReserved) || (mark.shared && first.output.shared)) return fulfil(facts, live, first);
-  if (matches(facts.kind, live.object, first.output.object)) {
+  if (matches(first.output.kind, live.object, first.output.object)) {
     return { standing: "accepted", outcome: "inStep", winner: first };
   }
   if (isKept) return { standing: "pending", outcome: heldByAnother(facts, mark) };
@@ -138,7 +138,7 @@ function decideForeign(facts: Facts, live: Foreign, first: Claim): Verdict {
   const { otherMark } = live;
   // Parents that shared it may have parted, each to its own instance.
   const isShared = facts.kind.cluster === "" && otherMark?.shared && first.output.shared;
-  if (first.output.acceptForeign || (isShared && matches(facts.kind, live.object, first.output.object))) {
+  if (first.output.acceptForeign || (isShared && matches(first.output.kind, live.object, first.output.object))) {
     return { standing: "accepted", outcome: "inStep" };
   }
   // Another instance may hear of a new label, or of new content, a moment before we do. Nothing is lost by that.

@@ -1,5 +1,6 @@
-import { idOf, parentKey, parseAddress, type ParentId } from "../api/mark.js";
+import { idOf, parentKey, parseAddress, type Identity, type ParentId } from "../api/mark.js";
 import { Stage, UNTRACKED, type Computation, type Graph, type Tracker } from "../graph.js";
+import { shrink } from "../inputs/index.js";
 import { NONE, type Claim } from "./claim.js";
 import { decide } from "./decide.js";
 import type { Echoes } from "./echoes.js";
@@ -23,6 +24,7 @@ export interface Decision {
 }
 
 export interface DecisionsHost {
+  identity: Identity;
   graph: Graph;
   gate: Gate;
   outcomes: Outcomes;
@@ -95,7 +97,8 @@ export class Decisions {
       if (result.found) sightings.learn(address, result.found.object, result.found.formerUid);
       else sightings.doubt(address);
     }
-    decision.history = historyAfter(decision.history, step, result, deadlines.clock.now(), decision.fulfilled);
+    const now = deadlines.clock.now();
+    decision.history = historyAfter(decision.history, step, this.asCached(step, result), now, decision.fulfilled);
     if (step.purpose === "withdraw" && result.is === "done") decision.fulfilled = undefined;
     decision.step = undefined;
     decision.isRunning = false;
@@ -105,6 +108,12 @@ export class Decisions {
   verdictOn(place: Place, { history, fulfilled, verdict }: Readonly<Decision>, reader: Tracker): Verdict {
     const past = { history, fulfilled, wasLost: verdict?.standing === "lost" };
     return decide(new TrackedFacts(this.tables, place, past, reader));
+  }
+
+  /** What the server made of a write is later compared with what the cache holds, so both must have one form. */
+  private asCached({ kind }: Step, result: StepResult): StepResult {
+    if (result.is !== "done" || !result.found.object) return result;
+    return { is: "done", found: { object: shrink(kind, result.found.object, this.host.identity.operator) } };
   }
 
   private run(address: string, self: Computation): boolean {

@@ -16,7 +16,8 @@ function sameOwnership(mark: Mark, wanted: Mark): boolean {
   return fields.every((field) => mark[field] === wanted[field]) && String(mark.needs) === String(wanted.needs);
 }
 
-function isInStep({ kind, history: { normalised } }: Facts, live: Live, claim: Claim): boolean {
+function isInStep({ history: { normalised } }: Facts, live: Live, claim: Claim): boolean {
+  const { kind } = claim.output;
   if (claim.output.createOnly) return live.is === "ours" && sameOwnership(live.mark, claim.mark);
   const [{ object }, { desired }] = [live, claim];
   if (matches(kind, object, desired)) return true;
@@ -33,7 +34,7 @@ function isInStep({ kind, history: { normalised } }: Facts, live: Live, claim: C
 function accept(facts: Facts, live: Live, claim: Claim): Verdict {
   if (live.is === "ours" && hasLostNeed(facts, live)) return { ...withdraw(facts, live), winner: claim };
   const { fight, normalised } = facts.history;
-  const chore = mutated(facts, live.object, claim.desired);
+  const chore = mutated({ kind: claim.output.kind, name: facts.name }, live.object, claim.desired);
   const verdict: Verdict = { standing: "accepted", outcome: fight?.problem ?? "inStep", winner: claim, chore };
   if (live.is !== "ours" || !normalised || normalised.recorded) return verdict;
   // Recorded on the object, so that after a restart the server's version is not taken for drift.
@@ -42,7 +43,8 @@ function accept(facts: Facts, live: Live, claim: Claim): Verdict {
 }
 
 /** Whether what stands there cannot do the object's job, as opposed to being merely an earlier version of it. */
-function isDamaged({ kind, name, fulfilled }: Facts, live: Live | undefined, claim: Claim): boolean {
+function isDamaged({ name, fulfilled }: Facts, live: Live | undefined, claim: Claim): boolean {
+  const { kind } = claim.output;
   if (live?.is !== "ours") return true;
   // A whole object's mark names its content, so under that name a difference is someone else's edit.
   const hasDrifted = fulfilled === claim || (kind.ownership === "whole" && live.mark.revision === claim.mark.revision);
@@ -55,7 +57,8 @@ function withOwnership(live: AnyObject, desired: AnyObject): AnyObject {
   return { ...live, metadata: { ...live.metadata, labels, annotations } };
 }
 
-function writeFor({ kind }: Facts, seen: Live | undefined, { desired, output }: Claim): Write {
+function writeFor(seen: Live | undefined, { desired, output }: Claim): Write {
+  const { kind } = output;
   const live = seen?.object;
   if (live && output.createOnly) return { verb: "replace", live, object: withOwnership(live, desired) };
   if (kind.ownership !== "whole") return { verb: "apply", live, object: desired };
@@ -106,6 +109,6 @@ export function fulfil(facts: Facts, live: Live | undefined, claim: Claim): Verd
     standing,
     outcome: failure?.problem ?? fight?.problem ?? restlessProblem(facts, claim) ?? "pending",
     winner: claim,
-    action: { purpose: purposeOf(facts, live, claim), write: writeFor(facts, live, claim), claim },
+    action: { purpose: purposeOf(facts, live, claim), write: writeFor(live, claim), claim },
   };
 }

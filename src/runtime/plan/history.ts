@@ -47,7 +47,7 @@ export function restlessProblem({ kind, name }: Pick<Facts, "kind" | "name">, { 
 
 function fightProblem({ kind, name, judged, claim }: Step): Problem {
   const object = refTo(kind, name);
-  const isScaled = judged && claim && alteredFields(kind, judged, claim.desired).includes("spec.replicas");
+  const isScaled = judged && claim && alteredFields(claim.output.kind, judged, claim.desired).includes("spec.replicas");
   const manager = judged && ((isScaled && scalerOf(judged)) || otherWriterOf(judged));
   const rival = manager ? `The field manager "${manager}"` : "Something else";
   const message = `${rival} keeps ${judged ? "changing" : "deleting"} ${describeRef(object)}, so repairs are slowed`;
@@ -71,14 +71,14 @@ function fightAfter({ fight, failure }: History, step: Step, now: number): Histo
 /** Fewer than make a fight. */
 const PUT_BACK_TO_YIELD = 3;
 
-function putBackAfter({ putBack }: History, { purpose, kind, judged, claim }: Step): History["putBack"] {
+function putBackAfter({ putBack }: History, { purpose, judged, claim }: Step): History["putBack"] {
   if (purpose !== "repair" || !judged || !claim) return undefined;
-  const found = fingerprint(kind, judged, claim.desired);
+  const found = fingerprint(claim.output.kind, judged, claim.desired);
   return { fingerprint: found, count: putBack?.fingerprint === found ? putBack.count + 1 : 1 };
 }
 
 export function yieldedProblem(
-  { kind, history: { putBack } }: Facts,
+  { history: { putBack } }: Facts,
   live: AnyObject,
   { output, desired }: Claim,
 ): Problem | undefined {
@@ -86,7 +86,7 @@ export function yieldedProblem(
     output.yieldsWith &&
     putBack &&
     putBack.count >= PUT_BACK_TO_YIELD &&
-    putBack.fingerprint === fingerprint(kind, live, desired);
+    putBack.fingerprint === fingerprint(output.kind, live, desired);
   return isPutBack ? output.yieldsWith : undefined;
 }
 
@@ -119,6 +119,6 @@ export function historyAfter(
   const claim = step.claim ?? (recorded ? fulfilled : undefined);
   if (!object || !claim || claim.output.createOnly || step.write.verb === "delete") return written;
   // Defaults and mutating webhooks make the stored object differ from ours. That is not drift.
-  if (matches(step.kind, object, claim.desired)) return { ...written, normalised: undefined };
-  return { ...written, normalised: { fingerprint: fingerprint(step.kind, object, claim.desired), recorded } };
+  if (matches(claim.output.kind, object, claim.desired)) return { ...written, normalised: undefined };
+  return { ...written, normalised: { fingerprint: fingerprint(claim.output.kind, object, claim.desired), recorded } };
 }

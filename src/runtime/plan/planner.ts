@@ -102,7 +102,7 @@ export class Planner implements Demand, OutputWatches {
       mayWrite: () => host.mayWrite(),
       changed: totalsChanged,
     }));
-    this.decisions = new Decisions(this.tables, { ...host, graph, gate, outcomes, echoes });
+    this.decisions = new Decisions(this.tables, { ...host, identity, graph, gate, outcomes, echoes });
     if (!host.skipsReports) this.forReports = { identity, graph, cache, gate, outcomes, now, fates: this.tables.fates };
   }
 

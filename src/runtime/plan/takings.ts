@@ -31,7 +31,7 @@ export function takingOf(facts: Facts, { purpose, claim }: Action): Taking | und
     !!claim &&
     !mark.shared &&
     parentKey(mark) !== parentKey(claim.owner) &&
-    !matches(kind, object, claim.output.object);
+    !matches(claim.output.kind, object, claim.output.object);
   if (claim && isRival && facts.fate.is === "released") {
     return claim.output.approveTakeover
       ? { ...wholeOf(facts), parent: idOf(claim.owner), isTakeover: true }

@@ -43,6 +43,15 @@ type Lookup = Pick<ReadonlySet<string>, "has">;
 const NOBODY: Lookup = new Set();
 
 /**
+ * Controllers that write one type share its watch, and each has its own options. Of two that one controller has, the
+ * one that is not `whole` counts, since that removes no key of others.
+ */
+function kindAt({ kind }: Place, owner: ControllerTerms | undefined): Kind {
+  const declared = owner?.writes.filter(({ type }) => type === kind.type) ?? [];
+  return declared.find(({ ownership }) => ownership !== "whole") ?? declared[0] ?? kind;
+}
+
+/**
  * The facts about one address. A change of its own facts is pushed to its decision. All others are fetched only when
  * `decide` reads them, and are then tracked, so that no change can be missed.
  */
@@ -71,10 +80,10 @@ export class TrackedFacts implements Facts {
     const { claims, leaving, removals, mentions, keepers }: Readonly<Wanted> = tables.demands.at(place.address);
     const { history } = past;
     const isCalm = history.fight !== undefined && tables.deadlines.passed(history.fight.calmAt, reader);
-    this.kind = place.kind;
     this.name = place.name;
     this.seen = tables.sightings.seen(place);
     this.mark = markIn(place.sighting);
+    this.kind = kindAt(place, this.mark && tables.controllers.get(this.mark.controller));
     this.history = isCalm ? { ...history, fight: undefined } : history;
     this.fulfilled = past.fulfilled;
     this.wasLost = past.wasLost;
