@@ -88,6 +88,7 @@ export function worldOf(dials: Dials) {
     ...objects,
     namespace("flex", dials.flexSelected ? undefined : { "no-root": "yes" }),
     secret("istio-ingress", "wildcard", { "tls.crt": cert, "tls.key": key }),
+    secret("shop", "github", { secret: "a-signing-secret" }),
     ...(dials.root === "missing"
       ? []
       : [secret("istio-system", "cacerts", { "root-cert.pem": roots[dials.root].cert })]),

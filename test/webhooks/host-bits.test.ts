@@ -1,7 +1,7 @@
 // A newly typed range with host bits is refused by the API server and by previews alike, and a stored one is not.
 import { expect, it } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { cli } from "../support/command.js";
+import { cli, folderWith } from "../support/command.js";
 import { exposure, profile, webhookIngress } from "../support/gateways.js";
 import { CHART, helm } from "../support/helm.js";
 import { render } from "../support/manifests.js";
@@ -70,4 +70,11 @@ it("the API server and diff refuse it, and let a stored one be", async () => {
   const edited = await diff([stored, "203.0.113.0/24"]);
   expect(edited.code).not.toBe(2);
   expect(edited.stderr).toMatch(/AmbiguousRange.*admits all of 192.0.2.0\/24/);
+});
+
+it("diff --offline takes the base for what is stored", async () => {
+  const tree = (...cidrs: string[]) => folderWith({ "all.json": JSON.stringify(HOLDERS[2](cidrs)) });
+  const diff = (after: string) => cli(["diff", "--offline", "--base", tree("192.0.2.7/24"), "-f", after]);
+  expect((await diff(tree("192.0.2.7/24", "203.0.113.1"))).code).toBe(0);
+  expect(await diff(tree("192.0.2.7/24", TYPO))).toMatchObject({ code: 2, stderr: expect.stringContaining(READINGS) });
 });
