@@ -427,6 +427,9 @@ spec:
         - --cluster-domain=cluster.local
         - --orphan-grace=1m
         - --gateway-drain=45s
+        - --hold-deletions=forever
+        - --hold-above-count=10
+        - --hold-above-percent=50
         - --log-level=info
         image: meshwright:0.1.0
         imagePullPolicy: IfNotPresent

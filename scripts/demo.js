@@ -8,7 +8,7 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const BIN = "dist/cli/main.js";
 const [, , ...args] = process.argv;
 
-const flags = ["-f", "examples", "--hold-deletions=1h", ...args.filter((arg) => arg !== "--stay")];
+const flags = ["-f", "examples", ...args.filter((arg) => arg !== "--stay")];
 // Detached, so that Ctrl-C reaches it once, through us.
 const sandbox = spawn(process.execPath, [BIN, "sandbox", ...flags], {
   stdio: ["ignore", "pipe", "inherit"],

@@ -26,9 +26,9 @@ istioNamespace: istio-system
 meshConfig: istio
 clusterDomain: cluster.local
 orphanGrace: 1m
-# How long to hold a change that would delete much of what a parent made: a duration, forever, or 0 for off.
-holdDeletions: 0
-# "Much" is more than this many objects, and more than this percentage of the parent's own.
+# How long a mass deletion waits for approval: forever, a duration, or 0 to turn the brake off.
+holdDeletions: forever
+# A mass is more than this many objects, and more than this percentage of the parent's own.
 holdAboveCount: 10
 holdAbovePercent: 50
 # At least the gateway pods' drainDuration.

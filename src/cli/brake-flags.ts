@@ -1,24 +1,24 @@
 import { durationMs } from "../runtime/api/fields.js";
 import type { Flag, Settings } from "../runtime/api/group.js";
-import { NO_BRAKE, type BrakeSettings } from "../runtime/api/holds.js";
+import { DEFAULT_BRAKE, type BrakeSettings } from "../runtime/api/holds.js";
 
 const HOLD: Flag = {
   name: "hold-deletions",
-  description: "how long to hold a change that would delete much of what a parent made; 0 is off, or forever",
-  default: "0",
+  description: "how long a mass deletion waits for approval; 0 turns the brake off",
+  default: "forever",
   allowed: /^(0|forever|(\d+(\.\d+)?(ms|s|m|h))+)$/,
   example: "24h, forever or 0",
 };
 const ABOVE: Flag = {
   name: "hold-above-count",
   description: "deletions are held when they are more than this many objects",
-  default: String(NO_BRAKE.above),
+  default: String(DEFAULT_BRAKE.above),
   allowed: /^\d{1,9}$/,
 };
 const SHARE: Flag = {
   name: "hold-above-percent",
   description: "and more than this percentage of the parent's own",
-  default: String(NO_BRAKE.share * 100),
+  default: String(DEFAULT_BRAKE.share * 100),
   allowed: /^\d{1,2}$/,
 };
 

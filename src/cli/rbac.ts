@@ -12,8 +12,8 @@ export function addRbac(program: Command, product: Product): void {
   addControllerOptions(command, product, defaultGroups(product));
   withExamples(command, `${product.name} rbac -n operators | kubectl apply -f -`).action(
     (flags: { namespace: string }) => {
-      const { controllers, brake } = selectionOf(command, product);
-      process.stdout.write(toYamlDocuments(rbacObjects(controllers, product.name, flags.namespace, brake.holdMs > 0)));
+      const { controllers } = selectionOf(command, product);
+      process.stdout.write(toYamlDocuments(rbacObjects(controllers, product.name, flags.namespace)));
     },
   );
 }

@@ -13,6 +13,7 @@ import { controllerOf, type Writer } from "./write/index.js";
 
 export interface Stages {
   operator: string;
+  isFromFiles: boolean;
   clock: Clock;
   graph: Graph;
   cache: Cache;
@@ -20,6 +21,8 @@ export interface Stages {
   planner: Planner;
   writer: Writer;
 }
+
+const HOLD_UNDECIDED = "Deletions were held, and it cannot be told yet whether they are still due";
 
 /** Makes the view's plain data from the stages. Nothing else reads across them. */
 export class EngineView implements View {
@@ -53,7 +56,7 @@ export class EngineView implements View {
   }
 
   hold(id: ParentId): HoldView | undefined {
-    const { planner, runners, operator } = this.stages;
+    const { planner, runners, operator, isFromFiles } = this.stages;
     const [summary, runner] = [planner.gate.brake.summary(id), runners.get(id.controller)];
     if (!summary || !runner) return undefined;
     const { addresses, ...told } = summary;
@@ -61,7 +64,7 @@ export class EngineView implements View {
     const objects = (): ReturnType<HoldView["objects"]> =>
       addresses.flatMap((address) => planner.tables.sightings.place(address) ?? []);
     const [ref, isParentGone] = [refTo(kind, parseNameKey(id.parent)), !runner.parents.has(id.parent)];
-    return { ...told, id, kind, ref, isParentGone, operator, objects };
+    return { ...told, id, kind, ref, isParentGone, isFromFiles, operator, objects };
   }
 
   holds(): HoldView[] {
@@ -98,8 +101,7 @@ export class EngineView implements View {
         subscription,
         state: !unknown ? known : unknown.problem ? failed : "loading",
         problem: unknown?.problem,
-        isDeclared:
-          !follower.denied && [...runners.values()].some(({ declarations }) => declarations.types.has(kind.type)),
+        isDeclared: [...runners.values()].some(({ declarations }) => declarations.types.has(kind.type)),
         brokenForMs: now - brokenSince,
         held: () => follower.held(),
       };
@@ -114,17 +116,17 @@ export class EngineView implements View {
   }
 
   private parentView(runner: Runner, parent: Parent): ParentView {
-    const { outcomes } = this.stages.planner;
+    const { outcomes, gate } = this.stages.planner;
     const { id, object, tally, root } = parent;
+    const waitsForHold = gate.brake.isUndecided(id) ? [HOLD_UNDECIDED] : [];
     const objects = outcomes.totalsOf(id);
     const { unknown } = runner.feed;
     const recordProblems = (): Problem[] =>
       RECORDS.flatMap((record) => {
         const problems = [...outcomes.totalsOf(recordOf(id.controller, record)).problems.keys()];
-        // Reports are beside a parent's work, and so is their record.
-        return record === "reports"
-          ? problems.map((problem): Problem => ({ ...problem, severity: "Warning" }))
-          : problems;
+        // Without the others, a restart holds more than it need, or leaves a reported status behind. Nothing is lost.
+        const isNeeded = record !== "reports" && record !== "parents";
+        return isNeeded ? problems : problems.map((problem): Problem => ({ ...problem, severity: "Warning" }));
       });
     return {
       id,
@@ -134,13 +136,13 @@ export class EngineView implements View {
       totals: {
         desired: objects.desired,
         inStep: objects.inStep,
-        pending: objects.pending,
+        pending: objects.pending + waitsForHold.length,
         loading: objects.loading + tally.loading,
         unknown: tally.unknown,
         problems: objects.problems.size + tally.problems.size,
       },
       counts: tally.counts,
-      waits: [...tally.waits.keys()],
+      waits: [...tally.waits.keys(), ...waitsForHold],
       hold: this.hold(id),
       workloads: () => outcomes.workloads.ofParent(id),
       ailing: () => outcomes.workloads.ailing(id),

@@ -5,6 +5,7 @@ import type { Controller } from "./api/controller.js";
 import type { BrakeSettings } from "./api/holds.js";
 import { FIELDS, type Kind } from "./api/kind.js";
 import type { Identity, ParentId } from "./api/mark.js";
+import type { Problem } from "./api/problem.js";
 import { FieldsCluster, type ClusterApi, type Connect } from "./clusters/index.js";
 import { deriveFaults, Runner } from "./derive/index.js";
 import { EngineView } from "./engine-view.js";
@@ -23,6 +24,7 @@ import type { Assumptions, PollerOptions } from "./inputs/index.js";
 import type { Observer } from "./observer.js";
 import { planFaults, Planner, type ControllerTerms, type Gate, type Pace, type Step } from "./plan/index.js";
 import { Turns } from "./turns.js";
+import { equal } from "./values.js";
 import type { View } from "./view.js";
 import { Writer } from "./write/index.js";
 
@@ -50,6 +52,8 @@ export interface EngineOptions {
   /** For previews: they write no reports, and may show what comes of every stage. */
   skipsReports?: boolean;
   skipsWaits?: boolean;
+  /** For previews, which are told which parents are deleted. */
+  countsAsDeleted?(id: ParentId): boolean;
   /** Those that `itemSelectors` leave out too, so that `explain` can say why they get nothing. */
   derivesEveryItem?: boolean;
 }
@@ -68,6 +72,7 @@ export class Engine {
   private readonly runners = new Map<string, Runner>();
   private readonly planner: Planner;
   private readonly writer: Writer;
+  private readonly recordProblems = new Map<string, Problem[]>();
   private cancelTidying: Cancel;
   private isTidyingDue = false;
   /** For tests: after each turn, count and decide everything again, and throw if anything differs. */
@@ -122,7 +127,7 @@ export class Engine {
     );
     for (const controller of controllers) {
       const runner = new Runner(controller, {
-        ...{ ...options, graph, cache, evaluator, outputs, holdsDeletions, demand: planner, watches: planner },
+        ...{ ...options, graph, cache, evaluator, outputs, demand: planner, watches: planner },
         derived: (name) => observer.derived?.(name),
         changed: (id) => options.parentChanged?.(id),
       });
@@ -137,7 +142,17 @@ export class Engine {
       started: (step) => planner.started(step),
       finished: (step, result) => planner.finished(step, result),
     }));
-    this.view = new EngineView({ operator: identity.operator, clock, graph, cache, runners, planner, writer });
+    const isFromFiles = options.assumptions?.fromFiles ?? false;
+    this.view = new EngineView({
+      operator: identity.operator,
+      isFromFiles,
+      clock,
+      graph,
+      cache,
+      runners,
+      planner,
+      writer,
+    });
     this.cancelTidying = this.tidyLater();
   }
 
@@ -213,8 +228,11 @@ export class Engine {
   /** The problems of a controller's own records concern all its parents. */
   private totalsChanged(id: ParentId): void {
     const [controller = "", record] = id.controller.split("/");
-    if (record === undefined) this.options.parentChanged?.(id);
-    else this.runners.get(controller)?.allChanged();
+    if (record === undefined) return this.options.parentChanged?.(id);
+    const problems = [...this.planner.outcomes.totalsOf(id).problems.keys()];
+    if (equal(problems, this.recordProblems.get(id.controller) ?? [])) return;
+    this.recordProblems.set(id.controller, problems);
+    this.runners.get(controller)?.allChanged();
   }
 
   private async parentIsGone({ controller, parent }: ParentId): Promise<boolean> {

@@ -10,7 +10,7 @@ export type { Controller, KubeconfigSecret, ParentResult, Result, StatusInput } 
 export { ConfigMap, isPlaceholder, Namespace, Secret, secretValue, Service, textAt } from "./api/core-kinds.js";
 export type { ServicePort } from "./api/core-kinds.js";
 export { durationMs, fields } from "./api/fields.js";
-export { defineKind, fieldsOf, isVolume, type Kind, type KindOptions, type Loss } from "./api/kind.js";
+export { defineKind, fieldsOf, type Kind, type KindOptions, type Loss } from "./api/kind.js";
 export {
   distinctOutputs,
   output,
@@ -19,6 +19,7 @@ export {
   type OutputOptions,
   type Removal,
 } from "./api/output.js";
+export { losesData, type Cause, type CauseOf, type Permission } from "./api/loss.js";
 export { APPROVE, asksToBeKept, DELETION_POLICY, isSuspended, MARK, type ParentId } from "./api/mark.js";
 export { isSavedState, unmarkedMetadata } from "./api/ownership.js";
 export { describeRef, refTo, someOf, type Problem, type Ref } from "./api/problem.js";

@@ -1,7 +1,7 @@
 import { CUSTOM_RESOURCE_DEFINITIONS } from "../kube/definition.js";
 import { mayBeCustom } from "../kube/groups.js";
 import { compareText, qualifiedPlural, type AnyObject, type Metadata } from "../kube/objects.js";
-import { kindsRead, savesState, type Controller } from "./api/controller.js";
+import { hasNamespacedDependents, kindsRead, type Controller } from "./api/controller.js";
 import { Secret } from "./api/core-kinds.js";
 import { FIELDS, type Kind } from "./api/kind.js";
 import { ensure } from "./values.js";
@@ -40,6 +40,7 @@ export function clusterRules(controllers: readonly Controller[]): PolicyRule[] {
     for (const { group, plural } of deletes) grant(group, plural, ["delete"]);
     for (const kind of [...reads, ...writes]) if (mayBeCustom(kind)) definitions.add(qualifiedPlural(kind));
     grant(controller.for.group, `${controller.for.plural}/status`, ["patch"]);
+    if (hasNamespacedDependents(controller)) grant("", "configmaps", WRITE);
     grant("", "events", ["create", "patch"]);
     if (controller.readsAnyKind) grant("*", "*", READ);
   }
@@ -62,23 +63,14 @@ export function clusterRules(controllers: readonly Controller[]): PolicyRule[] {
   ];
 }
 
-/** What the operator needs in its own namespace: the Lease, saved state, and the record of held deletions. */
-export function namespaceRules(controllers: readonly Controller[], holdsDeletions = false): PolicyRule[] {
-  return [
-    { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get", "create", "update"] },
-    ...(holdsDeletions || controllers.some(savesState)
-      ? [{ apiGroups: [""], resources: ["configmaps"], verbs: WRITE }]
-      : []),
-  ];
-}
+/** What the operator needs in its own namespace: the Lease, saved state, and the engine's records. */
+export const NAMESPACE_RULES: PolicyRule[] = [
+  { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get", "create", "update"] },
+  { apiGroups: [""], resources: ["configmaps"], verbs: WRITE },
+];
 
 /** A ServiceAccount called `name`, with exactly these rights. */
-export function rbacObjects(
-  controllers: readonly Controller[],
-  name: string,
-  namespace: string,
-  holdsDeletions = false,
-): AnyObject[] {
+export function rbacObjects(controllers: readonly Controller[], name: string, namespace: string): AnyObject[] {
   const apiGroup = "rbac.authorization.k8s.io";
   const roleAndBinding = (kind: string, metadata: Metadata, rules: PolicyRule[]): AnyObject[] => [
     { apiVersion: `${apiGroup}/v1`, kind, metadata, rules },
@@ -93,6 +85,6 @@ export function rbacObjects(
   return [
     { apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace } },
     ...roleAndBinding("ClusterRole", { name }, clusterRules(controllers)),
-    ...roleAndBinding("Role", { name, namespace }, namespaceRules(controllers, holdsDeletions)),
+    ...roleAndBinding("Role", { name, namespace }, NAMESPACE_RULES),
   ];
 }

@@ -38,6 +38,8 @@ export interface HoldView extends Omit<HoldSummary, "addresses"> {
   kind: Kind;
   ref: Ref;
   isParentGone: boolean;
+  /** Objects in files have no uids, so the token is then not the cluster's. */
+  isFromFiles: boolean;
   operator: string;
   /** Those of the held objects that can be seen. */
   objects(): { kind: Kind; name: ObjectName }[];
@@ -91,7 +93,7 @@ export interface WatchView {
   subscription: Subscription;
   state: "loading" | "unreadable" | "lacks CRD" | "doubted" | "current";
   problem?: Problem;
-  /** False for a kind that was only discovered, is in a member cluster, or need not be permitted and is not. */
+  /** False for a kind that was only discovered, or is in a member cluster. */
   isDeclared: boolean;
   /** For how long it has not been open. */
   brokenForMs: number;

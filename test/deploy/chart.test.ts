@@ -137,13 +137,12 @@ describe("values", () => {
     ]);
   });
 
-  it("give the right to record a hold only with holdDeletions", async () => {
-    const mtlsOnly = ["controllers.trust=false", "controllers.exposure=false", "controllers.webhooks=false"];
-    const writesConfigMaps = async (...values: string[]) =>
-      objectsIn((await template(...mtlsOnly, ...values)).stdout)
-        .flatMap(({ rules }) => rules ?? [])
-        .some(({ resources, verbs }) => resources.includes("configmaps") && verbs.includes("patch"));
-    expect([await writesConfigMaps(), await writesConfigMaps("holdDeletions=24h")]).toEqual([false, true]);
+  it.each([
+    [[], "forever"],
+    [["holdDeletions=0"], "0"],
+    [["holdDeletions=24h"], "24h"],
+  ])("%j hold deletions for %s", async (values, hold) => {
+    expect((await template(...values)).stdout).toContain(`"--hold-deletions=${hold}"`);
   });
 
   it("reach the pod and its account", async () => {

@@ -1,7 +1,7 @@
 // The brake, suspension and reservations, as any controller gets them. On virtual time.
 import { describe, expect, it } from "vitest";
 import { ApiError } from "../../src/kube/errors.js";
-import { NO_BRAKE } from "../../src/runtime/api/holds.js";
+import { DEFAULT_BRAKE } from "../../src/runtime/api/holds.js";
 import { ConfigMap, defineController, defineKind, output } from "../../src/runtime/index.js";
 import { drain } from "../support/virtual-clock.js";
 import { App, apps, Guard, manifest, Route } from "./fixture.js";
@@ -16,16 +16,16 @@ const Claim = defineKind({
   namespaced: true,
 });
 
-/** `rule` is as in `20 ConfigMap`, and `tier` is their key. */
+/** `rule` is as in `20 ConfigMap`, then optionally the prefix of their names and their namespace. `tier` is their key. */
 const many = defineController({
   ...{ name: "apps", for: App, writes: [ConfigMap, Claim, Route], doors: [Route] },
   derive({ parent: { spec } }) {
     const objects = spec.rule.split(", ").flatMap((term) => {
-      const [count, kindName, prefix = "o"] = term.split(" ");
+      const [count, kindName, prefix = "o", namespace = "n"] = term.split(" ");
       const kind = [ConfigMap, Claim, Route].find(({ kind }) => kind.endsWith(kindName))!;
       const content = { data: { [spec.tier]: spec.solo ?? "x" } };
       return Array.from({ length: Number(count) }, (_, i) =>
-        output(kind, { metadata: { namespace: "n", name: prefix + i }, ...content }, { adopt: true }),
+        output(kind, { metadata: { namespace, name: prefix + i }, ...content }, { adopt: true }),
       );
     });
     return { objects, selectsNothing: spec.signalled };
@@ -38,7 +38,11 @@ const approved = (token: string) => ({ "meshwright.dev/approve": token });
 const SUSPENDED = { "meshwright.dev/suspend": "true" };
 
 async function braked(objects: object[], brake = {}, options = {}) {
-  const r = await rig(objects, { controllers: [many], brake: { ...NO_BRAKE, holdMs: HOUR, ...brake }, ...options });
+  const r = await rig(objects, {
+    controllers: [many],
+    brake: { ...DEFAULT_BRAKE, holdMs: HOUR, ...brake },
+    ...options,
+  });
   await drain();
   const writes = () => r.tried().filter((what) => !what.includes("meshwright-"));
   const earlier = writes().length;
@@ -46,6 +50,7 @@ async function braked(objects: object[], brake = {}, options = {}) {
     writes: () => writes().slice(earlier),
     hold: () => r.engine.view.holds()[0],
     set: (object, how?) => r.put(object, how).then(drain),
+    recordWrites: () => r.tried().filter((what) => what.includes("-holds-")).length,
     /** All that a process which starts now would find. */
     stored: () => r.engine.view.objects().flatMap(({ live }) => live ?? []),
   });
@@ -130,6 +135,87 @@ describe("deletions", () => {
   });
 });
 
+describe("an ordinary deletion", () => {
+  it("of a parent whose objects lie in one namespace needs nobody, but for its data", async () => {
+    const parent = web("30 ConfigMap, 1 Claim v");
+    const r = await braked([parent]);
+    await r.set(parent, { deleted: true });
+    expect([r.writes().length, r.hold().names]).toEqual([30, ["PersistentVolumeClaim n/v0"]]);
+  });
+
+  /** Each Guard that the parent's tier selects is an item with 12 objects. */
+  const perGuard = defineController({
+    ...{ name: "apps", for: App, each: Guard, writes: [ConfigMap] },
+    prepare: ({ parent, read }) => ({
+      shared: true,
+      selectsNothing: !read.any(Guard, { matchLabels: { tier: parent.spec.tier } }),
+    }),
+    derive: ({ parent, item: { metadata } }) => ({
+      objects: Array.from({ length: metadata.labels.tier === parent.spec.tier ? 12 : 0 }, (_, i) =>
+        output(ConfigMap, { metadata: { namespace: "n", name: metadata.name + i } }),
+      ),
+    }),
+  });
+  const guard = (name: string, tier = "web") => manifest("Guard", "n", name, {}, { labels: { tier } });
+  const reported = (tier: string, generation: number, observedGeneration: number) => ({
+    ...manifest("App", "n", "web", { tier }, { generation }),
+    status: { observedGeneration },
+  });
+  const running = (...guards) => braked([reported("web", 1, 1), ...guards], {}, { controllers: [perGuard] });
+
+  it("of all that one item has needs nobody, even if nothing is left", async () => {
+    const r = await running(guard("a"));
+    await r.set(guard("a", "other"));
+    expect([r.hold(), r.writes().length]).toEqual([undefined, 12]);
+  });
+
+  it("is not what an edit of the parent makes, nor once its status has caught up", async () => {
+    const r = await running(guard("a"));
+    await r.set(reported("wbe", 2, 1));
+    await r.set(reported("wbe", 2, 2));
+    expect([r.hold().deletions, r.writes()]).toEqual([12, []]);
+  });
+
+  it("is not the second item's within a minute, if the two are a mass", async () => {
+    const r = await running(guard("a"), guard("b"), guard("c"));
+    for (const name of ["a", "b"]) await r.set(guard(name, "wbe"));
+    expect([r.hold().deletions, r.writes().length]).toEqual([12, 12]);
+  });
+});
+
+describe("a change is judged whole", () => {
+  /** Each of `rule` Routes needs a ConfigMap, and each pair belongs to a part that may wait for its stage. */
+  const staged = defineController({
+    ...{ name: "apps", for: App, writes: [ConfigMap, Route] },
+    prepare: ({ parent: { spec } }) => ({
+      shared: true,
+      stages: new Map(["a", "b", "c", "d"].map((part) => [part, { name: part, waits: spec.solo?.includes(part) }])),
+    }),
+    each: ({ parent }) =>
+      new Map(
+        ["a", "b", "c", "d"].flatMap((part) =>
+          Array.from({ length: Number(parent.spec.rule) }, (_, i) => [`${part}/${i}`, part + i]),
+        ),
+      ),
+    derive({ item: name }) {
+      const need = output(ConfigMap, { metadata: { namespace: "n", name } });
+      return { objects: [need, output(Route, { metadata: { namespace: "n", name } }, { needs: [need] })] };
+    },
+  });
+
+  it("with what waits for a stage or for other objects, and is approved once", async () => {
+    const r = await braked([web("2")], {}, { controllers: [staged] });
+    await r.set(web("0", { solo: "bcd" }));
+    expect([r.hold().deletions, r.writes()]).toEqual([16, []]);
+    const annotations = approved(r.hold().token);
+    await r.set(web("0", { solo: "bcd" }, annotations));
+    expect([r.hold(), r.writes().length]).toEqual([undefined, 4]);
+    await r.clock.advance(2 * HOUR);
+    await r.set(web("0", {}, annotations));
+    expect([r.hold(), r.writes().length]).toEqual([undefined, 16]);
+  });
+});
+
 describe("a hold", () => {
   async function held() {
     const r = await braked([web("20 ConfigMap")]);
@@ -191,13 +277,85 @@ describe("a hold", () => {
     expect(r.hold()).toMatchObject({ token, until });
   });
 
+  it("is stored once, however many deletions join it", async () => {
+    const r = await braked([web("120 ConfigMap")], { holdMs: Infinity });
+    for (let left = 50; left >= 0; left--) await r.put(web(`${left} ConfigMap`)).then(() => r.clock.advance(120_000));
+    const record = r.stored().find(({ metadata }) => metadata.name.includes("-holds-"));
+    expect([r.hold().deletions, r.recordWrites(), r.writes()]).toEqual([120, 1, []]);
+    expect(record.data["state.json"].length).toBeLessThan(300);
+  });
+
+  it("gets its full time again when it grows", async () => {
+    const r = await braked([web("30 ConfigMap")]);
+    await r.set(web("10 ConfigMap"));
+    await r.clock.advance(HOUR - 1000);
+    await r.set(web("0 ConfigMap"));
+    await r.clock.advance(HOUR - 1000);
+    expect([r.hold().deletions, r.writes()]).toEqual([30, []]);
+    await r.clock.advance(1000);
+    expect(r.writes()).toHaveLength(30);
+  });
+
+  it("has a token that rests on no clock, so that a change can bring its approval along", async () => {
+    const [seen, later] = [await held(), await braked([web("20 ConfigMap")])];
+    await later.clock.advance(5 * HOUR);
+    await later.set(web("0 ConfigMap", {}, approved(seen.hold().token)));
+    expect([later.hold(), later.writes().length]).toEqual([undefined, 20]);
+  });
+
+  it("takes the token of the whole change, though that came bit by bit", async () => {
+    const annotations = approved((await held()).hold().token);
+    const r = await braked([web("20 ConfigMap")]);
+    for (let left = 19; left >= 0; left--) await r.set(web(`${left} ConfigMap`, {}, annotations));
+    expect([r.hold(), r.writes().length]).toEqual([undefined, 20]);
+  });
+
+  it("is not released by the token that approved the same loss of the same objects before", async () => {
+    const r = await braked([web("20 ConfigMap")]);
+    await r.set(web("20 ConfigMap", { tier: "typo" }));
+    const first = approved(r.hold().token);
+    await r.set(web("20 ConfigMap", { tier: "typo" }, first));
+    expect([r.hold(), r.writes().length]).toEqual([undefined, 20]);
+    await r.set(web("20 ConfigMap", {}, first));
+    expect([r.hold().deletions, r.writes().length]).toEqual([20, 20]);
+    await r.set(web("20 ConfigMap", {}, approved(r.hold().token)));
+    expect([r.hold(), r.writes().length]).toEqual([undefined, 40]);
+  });
+
+  it("asks once, though the approved deletions outlast a restart", async () => {
+    const r = await held();
+    const parent = web("0 ConfigMap", {}, approved(r.hold().token));
+    r.beforeWrite = (what) => (/^delete o1\d?$/.test(what) ? Promise.reject(new ApiError(500, "no")) : undefined);
+    await r.set(parent);
+    const next = await rig([parent, ...r.stored()], { controllers: [many] });
+    await drain();
+    expect([next.engine.view.holds(), next.tried().filter((what) => what.startsWith("delete")).length]).toEqual([
+      [],
+      11,
+    ]);
+  });
+
+  it.each([
+    ["its record", (record) => record],
+    ["a damaged record", (record) => ({ ...record, data: { "state.json": "{" } })],
+  ])("of a mistake that made as much as it deletes survives a restart with %s", async (_, damage) => {
+    const r = await braked([web("20 ConfigMap")]);
+    await r.set(web("20 ConfigMap typo"));
+    const stored = r.stored().map((object) => (object.metadata.name.includes("-holds-") ? damage(object) : object));
+    const next = await rig([web("20 ConfigMap typo"), ...stored], { controllers: [many] });
+    await drain();
+    expect([next.engine.view.holds()[0].token, next.tried()]).toEqual([r.hold().token, []]);
+    await next.put(web("20 ConfigMap typo", {}, approved(r.hold().token))).then(drain);
+    expect(next.tried().filter((what) => what.startsWith("delete"))).toHaveLength(20);
+  });
+
   it("survives a restart with its token and its time, though what is left would not be held afresh", async () => {
     const r = await braked([web("14 ConfigMap")]);
     for (const left of [4, 0]) await r.set(web(`${left} ConfigMap`));
     const { token, until } = r.hold();
     const next = await rig([web("0 ConfigMap"), ...r.stored()], {
       controllers: [many],
-      brake: { ...NO_BRAKE, holdMs: HOUR },
+      brake: { ...DEFAULT_BRAKE, holdMs: HOUR },
     });
     await next.clock.advance(30_000);
     expect([next.engine.view.holds()[0], next.attempts]).toMatchObject([{ token, until, deletions: 4 }, []]);
@@ -207,8 +365,9 @@ describe("a hold", () => {
     ["is deleted", false],
     ["vanishes", true],
   ])("begins when the parent %s, and is released by a mark on a held object", async (_, unseen) => {
-    const r = await braked([web("20 ConfigMap")]);
-    await r.put(web("20 ConfigMap"), { deleted: true, unseen });
+    const spread = web("19 ConfigMap, 1 ConfigMap o elsewhere");
+    const r = await braked([spread]);
+    await r.put(spread, { deleted: true, unseen });
     if (unseen) r.relist("App");
     await r.clock.advance(120_000);
     expect([r.hold(), r.writes()]).toMatchObject([{ isParentGone: true, deletions: 20 }, []]);

@@ -53,6 +53,8 @@ const CALM = {
     waiting: new Set(),
     holdsDeletions: false,
     isDoor: false,
+    isParentGone: false,
+    hasSucceeded: () => false,
   },
   ...{ doubtedControllers: new Set(), doubtedAddresses: new Set(), unrecordedBy: new Set() },
 };

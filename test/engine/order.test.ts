@@ -104,7 +104,7 @@ describe("order", () => {
     const unlistable = proxy.inject(({ path }) => path.includes("/routes"), { answer: 403 });
     const restarted = await cluster.operator({ proxy });
     await restarted.settled();
-    expect(proxy.writes).toEqual([]);
+    expect(steps(proxy)).toEqual([]);
     unlistable();
     await cluster.untilGone("Guard", `${ns}/g`);
     await restarted.settled();

@@ -93,7 +93,8 @@ describe("a member cluster that is only read", () => {
     await cluster.until("ConfigMap", `${ns}/note`, { data: { value: "one" } });
     await cluster.apply(configMap(ns, "source", { value: "two" }));
     await cluster.until("ConfigMap", `${ns}/note`, { data: { value: "two" } });
-    expect([member.writes, await cluster.list("ConfigMap", "default")]).toEqual([[], []]);
+    const records = (await cluster.list("ConfigMap", "default")).map(({ metadata }) => metadata.name);
+    expect([member.writes, records]).toEqual([[], [expect.stringContaining("-parents-")]]);
     await cluster.apply(app(ns, "web", {}));
     await eventually(() => expect(member.openWatches).toEqual([]));
   });

@@ -2,10 +2,11 @@
 import { onTestFinished } from "vitest";
 import { Engine } from "../../src/runtime/engine.js";
 import { defineKind, matchesSelector, type Controller } from "../../src/runtime/index.js";
-import { NO_BRAKE } from "../../src/runtime/api/holds.js";
+import { DEFAULT_BRAKE } from "../../src/runtime/api/holds.js";
 import { livePace } from "../../src/runtime/plan/index.js";
 import { problemsOf } from "../../src/runtime/problems.js";
 import { MemoryCluster } from "../../src/runtime/simulate/memory-cluster.js";
+import { BOOKKEEPING } from "../support/fault-proxy.js";
 import { VirtualClock } from "../support/virtual-clock.js";
 import { apps } from "./fixture.js";
 
@@ -66,6 +67,7 @@ export async function rig(objects: object[], options: { controllers?: Controller
     },
     async write(resource, write) {
       const what = `${write.verb} ${(write.object ?? write.live).metadata.name}`;
+      if (BOOKKEEPING.test(what)) return memory.write(resource, write);
       rigged.attempts.push({ what, at: clock.elapsedMs });
       const sent = { ...write };
       await rigged.beforeWrite(what, sent);
@@ -80,7 +82,7 @@ export async function rig(objects: object[], options: { controllers?: Controller
   const engine = new Engine({
     ...{ identity: { operator: "meshwright", instance: "default" }, stateNamespace: "n", orphanGraceMs: 60_000 },
     ...{ clock, pace: livePace, urls: "never", observer: {}, cluster: () => api, connect: () => api },
-    brake: NO_BRAKE,
+    brake: DEFAULT_BRAKE,
     mayWrite: () => rigged.isLeader,
     ...options,
     controllers,

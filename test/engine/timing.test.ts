@@ -316,7 +316,8 @@ it("holds on to its copy of what a list repeats, and goes by content, since a re
   const [held, stored] = [sink.store.objects.get("n/solo"), await r.get(ConfigMap, "solo")];
   const changes = [];
   sink.store.listeners.add(({ after }) => changes.push(after.data));
-  const list = (object) => (sink.listing(true), sink.listed([sink.keep(structuredClone(object))], "99"));
+  const others = [...sink.store.objects.values()].filter((object) => object !== held);
+  const list = (object) => (sink.listing(true), sink.listed([...others, sink.keep(structuredClone(object))], "99"));
   list(stored);
   expect([changes, sink.store.objects.get("n/solo") === held]).toEqual([[], true]);
   list({ ...stored, data: { value: "from another history" } });

@@ -1,7 +1,6 @@
 // Mistakes in a BindingPolicy, in each mode of delivery.
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { registration } from "../../src/controllers/placement/inventory.js";
-import { NO_BRAKE } from "../../src/runtime/api/holds.js";
 import { kubeconfigText } from "../../src/sandbox/control-plane.js";
 import { TestCluster, useCluster } from "../support/cluster.js";
 import { cli } from "../support/command.js";
@@ -14,12 +13,17 @@ const oslo = new TestCluster({ crds: false });
 beforeAll(() => oslo.start());
 afterAll(() => oslo.stop());
 
-const brake = { ...NO_BRAKE, holdMs: Infinity };
 const EDGE = { group: "edge" };
 const claim = (namespace: string) => ({
   ...{ apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: { namespace, name: "data" } },
   spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } },
 });
+const database = (namespace: string) => {
+  const { spec, ...object } = deployment(namespace, "db");
+  const claims = { volumeClaimTemplates: [{ metadata: { name: "data" }, spec: claim(namespace).spec }] };
+  const policy = { persistentVolumeClaimRetentionPolicy: { whenDeleted: "Delete" } };
+  return { ...object, kind: "StatefulSet", spec: { ...spec, serviceName: "db", ...claims, ...policy } };
+};
 const shop = (ns: string, group = "edge") =>
   policy(
     "p",
@@ -29,12 +33,12 @@ const shop = (ns: string, group = "edge") =>
 const untilError = (text: string) =>
   hub.until("BindingPolicy", "p", { status: { errors: expect.arrayContaining([expect.stringContaining(text)]) } });
 
-async function fleet(delivery: string, objects: (ns: string) => object[], options: object = { brake }) {
+async function fleet(delivery: string, objects: (ns: string) => object[]) {
   const ns = await hub.namespace("shop");
   await oslo.apply(namespace(ns));
   await hub.apply(registration("oslo", kubeconfigText(oslo.plane.connection)), objects(ns), shop(ns));
   await hub.patch("ManagedCluster", "oslo", { metadata: { labels: EDGE } });
-  const operator = await hub.operator({ flags: { delivery }, ...options });
+  const operator = await hub.operator({ flags: { delivery } });
   await hub.until("Binding", "p");
   await operator.settled();
   return { ns, operator };
@@ -70,6 +74,37 @@ describe.each(["direct", "ocm", "none"])("with --delivery %s", (delivery) => {
     await untilDelivered(ns, "c", "data");
   });
 
+  it("a typo in one cluster's label is held, while deleting that ManagedCluster needs nobody but for its data", async () => {
+    const others = ["paris", "rome"].flatMap((name) => [namespace(name), managedCluster(name, EDGE)]);
+    const { ns, operator } = await fleet(delivery, (ns) => [configMap(ns, "c", {}), ...others]);
+    const isOnOslo = async () => {
+      if (delivery === "direct") return (await DELIVERED.direct(ns)).includes("c");
+      if (delivery === "ocm") return (await hub.list("ManifestWork", "oslo")).length > 0;
+      return JSON.stringify((await hub.get("Binding", "p")).spec.destinations).includes("oslo");
+    };
+    await hub.patch("ManagedCluster", "oslo", { metadata: { labels: { group: "egde" } } });
+    await untilError("DeletionsHeld: 1 deletion is held");
+    await operator.settled();
+    expect(await isOnOslo()).toBe(true);
+    await hub.delete("ManagedCluster", "oslo");
+    await eventually(async () => expect(await isOnOslo()).toBe(false));
+    expect(operator.view.holds()).toEqual([]);
+  });
+
+  it("the only object on the hub is deleted without anybody", async () => {
+    const { ns } = await fleet(delivery, (ns) => [configMap(ns, "c", {})]);
+    await hub.until("BindingPolicy", "p", { status: { observedGeneration: 1 } });
+    await hub.delete("ConfigMap", `${ns}/c`);
+    await untilDelivered(ns);
+  });
+
+  it("a StatefulSet that deletes its claims is data", async () => {
+    const { ns, operator } = await fleet(delivery, (ns) => [configMap(ns, "c", {}), database(ns)]);
+    await hub.delete("StatefulSet", `${ns}/db`);
+    await untilError("Stored data would go");
+    expect(operator.view.holds()).toMatchObject([{ deletions: 1, names: [expect.stringContaining(`${ns}/db`)] }]);
+  });
+
   it("one claim is held alone, and deliveries go on beside it", async () => {
     const { ns, operator } = await fleet(delivery, both);
     await hub.patch("PersistentVolumeClaim", `${ns}/data`, { metadata: { finalizers: null } });
@@ -90,7 +125,7 @@ describe.each(["direct", "ocm", "none"])("with --delivery %s", (delivery) => {
     await eventually(() => expect(operator.view.holds()).toHaveLength(1));
     await operator.settled();
     expect(await DELIVERED[delivery](ns)).toContain("data");
-    const flags = [`--delivery=${delivery}`, "--instance=hub", "--controllers=placement", "--hold-deletions=forever"];
+    const flags = [`--delivery=${delivery}`, "--instance=hub", "--controllers=placement"];
     const { code, stderr } = await cli([
       "approve",
       "bindingpolicy/p",
@@ -112,7 +147,7 @@ it.each(["direct", "ocm"])("%s never deletes what asks to be kept", async (deliv
   };
   const objects = (ns: string) =>
     Object.entries(asking).map(([name, annotations]) => withMetadata(configMap(ns, name, {}), { annotations }));
-  const { ns, operator } = await fleet(delivery, objects, {});
+  const { ns, operator } = await fleet(delivery, objects);
   await hub.delete("BindingPolicy", "p");
   await eventually(async () => expect(await DELIVERED[delivery](ns)).not.toContain("plain"));
   await operator.settled();
@@ -120,7 +155,7 @@ it.each(["direct", "ocm"])("%s never deletes what asks to be kept", async (deliv
 });
 
 it("never deletes a copy that was annotated on the member", async () => {
-  const { ns, operator } = await fleet("direct", (ns) => [configMap(ns, "c", {})], {});
+  const { ns, operator } = await fleet("direct", (ns) => [configMap(ns, "c", {})]);
   await oslo.patch("ConfigMap", `${ns}/c`, { metadata: { annotations: { "helm.sh/resource-policy": "keep" } } });
   await eventually(() => expect(JSON.stringify(operator.view.objects())).toContain("resource-policy"));
   await hub.delete("BindingPolicy", "p");
@@ -134,7 +169,7 @@ it("calls a StatefulSet's immutable field by its name", async () => {
     const { spec, ...object } = deployment(ns, "db");
     return [{ ...object, kind: "StatefulSet", spec: { ...spec, serviceName } }];
   };
-  const { ns, operator } = await fleet("direct", stateful, {});
+  const { ns, operator } = await fleet("direct", stateful);
   await operator.stop();
   await hub.delete("StatefulSet", `${ns}/db`);
   await hub.apply(stateful(ns, "two"));
@@ -143,16 +178,39 @@ it("calls a StatefulSet's immutable field by its name", async () => {
 });
 
 it("names kubectl scale in a fight", async () => {
-  const { ns } = await fleet(
-    "direct",
-    (ns) => [{ ...deployment(ns, "web"), spec: { ...deployment(ns, "web").spec, replicas: 2 } }],
-    {},
-  );
+  const { ns } = await fleet("direct", (ns) => [
+    { ...deployment(ns, "web"), spec: { ...deployment(ns, "web").spec, replicas: 2 } },
+  ]);
   for (let round = 0; round < 5; round++) {
     await oslo.patch("Deployment", `${ns}/web`, { spec: { replicas: 7 } }, "scale");
     await oslo.until("Deployment", `${ns}/web`, { spec: { replicas: 2 } });
   }
   await untilError('The field manager "test" keeps changing');
+});
+
+describe.each(["ocm", "none"])("what twelve clusters lose with --delivery %s", (delivery) => {
+  const clusters = Array.from({ length: 12 }, (_, i) => managedCluster(`c${i}`, EDGE));
+  const selector = (key: string) => [{ matchLabels: { [key]: "yes" } }];
+  const clause = { resources: ["configmaps"], namespaceSelectors: selector("fleet"), objectSelectors: selector("app") };
+  const world = (fleet: string, ...apps: string[]) => [
+    ...[clusters, policy("p", [clause]), namespace("shop", { fleet })],
+    apps.map((app, i) => withMetadata(configMap("shop", `o${i}`, {}), { labels: { app } })),
+  ];
+  async function heldAfter(before: object[], after: object[]) {
+    const options = { controllers: "placement", instance: "hub", flags: { delivery } };
+    const { objects } = await render(before, options);
+    const { simulation } = await render([after, objects], options);
+    return simulation.view.holds().map(({ deletions }) => deletions);
+  }
+
+  it("is not held for one object, nor for one namespace's label", async () => {
+    expect(await heldAfter(world("yes", "yes"), world("yes"))).toEqual([]);
+    expect(await heldAfter(world("yes", "yes", "yes", "yes"), world("no", "yes", "yes", "yes"))).toEqual([]);
+  });
+
+  it("is held for the labels of most objects", async () => {
+    expect(await heldAfter(world("yes", "yes", "yes", "yes"), world("yes", "yes", "yse", "yse"))).toEqual([24]);
+  });
 });
 
 describe("is warned of", () => {

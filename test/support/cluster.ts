@@ -20,7 +20,7 @@ import { eventually, TestOperator, type OperatorChoice } from "./operator.js";
 
 export const REAL_CRDS = process.env.MESHWRIGHT_TEST_CRDS ?? path.join(ROOT, "../shared/crds");
 const SYSTEM_NAMESPACES = /^(default|kube-.*)$/;
-const SCRATCH_KINDS = ["ConfigMap", "Secret", "Service", "Deployment", "Job", "Pod", "Ingress", "Event", "Lease"];
+const SCRATCH_KINDS = ["ConfigMap", "Secret", "Service", "Deployment", "StatefulSet", "Job", "Pod", "Ingress", "Event", "Lease"];
 
 export type ClusterOptions = ControlPlaneOptions &
   Choice & { /** Default: true. */ crds?: boolean; /** Adds that API's Gateway. */ gatewayApi?: boolean };
@@ -139,9 +139,9 @@ export class TestCluster {
   }
 
   /** The token of an account that has the RBAC generated for these controllers, and nothing more. */
-  async tokenFor(controllers: Controller[], holdsDeletions = false) {
-    const name = `operator-${digest(rbacObjects(controllers, "", "", holdsDeletions))}`;
-    const objects = rbacObjects(controllers, name, "default", holdsDeletions);
+  async tokenFor(controllers: Controller[]) {
+    const name = `operator-${digest(rbacObjects(controllers, "", ""))}`;
+    const objects = rbacObjects(controllers, name, "default");
     // What the chart grants only behind a switch.
     const byHand = controllers.flatMap(({ writes = [] }) => writes).filter(({ howToPermit }) => howToPermit);
     objects
@@ -184,7 +184,7 @@ export class TestCluster {
     const { controllers, flags, instance } = this.options;
     const choice = { controllers, flags, instance, ...options };
     const proxy = given ?? (await this.proxy());
-    const connection = proxy.connection({ token: await this.tokenFor(chosenControllers(choice), !!options.brake) });
+    const connection = proxy.connection({ token: await this.tokenFor(chosenControllers(choice)) });
     const running = new TestOperator(proxy, connection, this.client, choice);
     this.operators.push(running);
     await running.operator.start();

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { expect } from "vitest";
+import { isSavedState } from "../../src/runtime/index.js";
 import { issue } from "./certificates.js";
 import { ROOT } from "./command.js";
 import { objectsIn, secret } from "./manifests.js";
@@ -31,7 +32,7 @@ const OUTPUT_KINDS = [
 ];
 
 export const isOutput = ({ metadata }) =>
-  metadata.annotations?.["meshwright.dev/owner"] && !metadata.annotations["meshwright.dev/owner"].includes('"@state"');
+  metadata.annotations?.["meshwright.dev/owner"] && !isSavedState({ kind: "ConfigMap", metadata });
 
 export const keyOf = ({ kind, metadata: { namespace, name } }) => `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
 

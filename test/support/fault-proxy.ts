@@ -39,6 +39,9 @@ const status = (code: number, message: string, cause?: string) => ({
   details: cause ? { causes: [{ reason: cause }] } : undefined,
 });
 
+/** The ConfigMaps by which the engine tells later how a parent went. Most tests are about other writes. */
+export const BOOKKEEPING = /\b[a-z]+-(dependent-[-a-z0-9]+|[-a-z]+-parents)-[0-9a-f]{16}/;
+
 /** Stands between a client and a control plane that the test started, on loopback. It records, and breaks things. */
 export class FaultProxy {
   exchanges: Exchange[] = [];
@@ -95,7 +98,7 @@ export class FaultProxy {
 
   /** The same, without status. */
   get objectWrites() {
-    return this.writes.filter(({ path }) => !/\/status(\?|$)/.test(path));
+    return this.writes.filter(({ path }) => !/\/status(\?|$)/.test(path) && !BOOKKEEPING.test(path));
   }
 
   get openWatches() {

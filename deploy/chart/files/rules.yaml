@@ -161,28 +161,6 @@ exposure:
     - create
     - patch
     - delete
-holds:
-  cluster: []
-  namespace:
-  - apiGroups:
-    - coordination.k8s.io
-    resources:
-    - leases
-    verbs:
-    - get
-    - create
-    - update
-  - apiGroups:
-    - ""
-    resources:
-    - configmaps
-    verbs:
-    - get
-    - list
-    - watch
-    - create
-    - patch
-    - delete
 mtls:
   cluster:
   - apiGroups:
@@ -262,6 +240,17 @@ mtls:
     - get
     - create
     - update
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
 placement-direct:
   cluster:
   - apiGroups:
@@ -467,6 +456,17 @@ placement-none:
     - get
     - create
     - update
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
 placement-ocm:
   cluster:
   - apiGroups:

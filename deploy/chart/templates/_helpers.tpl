@@ -24,10 +24,6 @@ labels:
 {{- join "," $enabled -}}
 {{- end -}}
 
-{{- define "meshwright.holds" -}}
-{{- if ne (toString (.Values.holdDeletions | default 0)) "0" }}true{{ end -}}
-{{- end -}}
-
 {{/* The enabled controllers' rules for one scope, "cluster" or "namespace". */}}
 {{- define "meshwright.rules" -}}
 {{- $all := .root.Files.Get "files/rules.yaml" | fromYaml -}}
@@ -39,7 +35,6 @@ labels:
 {{- if and .root.Values.controllers.placement (ne .root.Values.placement.delivery "none") .root.Values.placement.reportedState -}}
 {{- $rules = concat $rules (index $all "reports" .scope) -}}
 {{- end -}}
-{{- if include "meshwright.holds" .root }}{{ $rules = concat $rules (index $all "holds" .scope) }}{{ end -}}
 {{- with (and (eq .scope "cluster") .root.Values.controllers.trust (.root.Values.clusterTrustBundle).signerNames) -}}
 {{- $rules = append $rules (dict "apiGroups" (list "certificates.k8s.io") "resources" (list "signers") "resourceNames" . "verbs" (list "attest")) -}}
 {{- end -}}

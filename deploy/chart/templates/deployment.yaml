@@ -36,11 +36,11 @@ spec:
             - {{ printf "--cluster-domain=%s" .Values.clusterDomain | quote }}
             - {{ printf "--orphan-grace=%v" .Values.orphanGrace | quote }}
             - {{ printf "--gateway-drain=%v" .Values.gatewayDrain | quote }}
-            {{- if include "meshwright.holds" . }}
+            {{- if not (kindIs "invalid" .Values.holdDeletions) }}
             - {{ printf "--hold-deletions=%v" .Values.holdDeletions | quote }}
+            {{- end }}
             - --hold-above-count={{ int .Values.holdAboveCount }}
             - --hold-above-percent={{ int .Values.holdAbovePercent }}
-            {{- end }}
             - --log-level={{ .Values.logLevel }}
             {{- if .Values.controllers.placement }}
             - --delivery={{ .Values.placement.delivery }}

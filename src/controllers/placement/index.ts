@@ -62,7 +62,13 @@ const delivering = (transport: Transport): Controller =>
   defineController<BindingPolicy, Shipment | Subject, { mayAdopt: boolean }>({
     ...common,
     reads: [...common.reads, ...DELIVERY_READS, StatusCollector, ...(transport.reads ?? [])],
-    writes: [Binding, CombinedStatus, ReportNamespace, ...(transport.writes ?? [])],
+    // Here a Binding only tells what is delivered, so nothing goes with it.
+    writes: [
+      defineKind({ ...Binding, loss: () => undefined }),
+      CombinedStatus,
+      ReportNamespace,
+      ...(transport.writes ?? []),
+    ],
     reports: { labels: [SINGLETON_STATUS, MULTI_STATUS] },
     ...(transport.connect && { connect: transport.connect, clusters: transport.clusters }),
     conditions: [...common.conditions, COLLECTORS_AVAILABLE],

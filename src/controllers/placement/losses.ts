@@ -1,5 +1,5 @@
 // What others' controllers delete when a Binding or a ManifestWork changes.
-import { describeRef, groupOf, isVolume, nameKey, refTo, type Loss } from "../../runtime/index.js";
+import { describeRef, losesData, nameKey, refTo, type Loss, type Ref } from "../../runtime/index.js";
 import type { Binding, BindingEntry, ManifestWork } from "./api.js";
 
 export const identityOf = (entry: Omit<BindingEntry, "resourceVersion">): string =>
@@ -24,12 +24,22 @@ export function leavingFrom(
   };
 }
 
-const isVolumeEntry = ({ group, resource }: BindingEntry): boolean =>
-  group === "" && resource.startsWith("persistentvolume");
+/** An entry has no content, so it cannot show that a StatefulSet keeps its claims. */
+const mayHoldData = ({ group, resource }: BindingEntry): boolean =>
+  group === "" ? resource.startsWith("persistentvolume") : group === "apps" && resource === "statefulsets";
+
+/** An entry names a resource, which stands in for its kind. */
+const refToEntry = ({ group, version, resource, namespace, name }: BindingEntry): Ref => ({
+  apiVersion: group ? `${group}/${version}` : version,
+  kind: resource,
+  namespace,
+  name,
+});
 
 /** A Binding stands for one copy of each entry on each cluster. */
 export function lossOfBinding(before: Binding, after: Binding | undefined): Loss {
-  const [had, clusterCount] = [entriesIn(before), clustersIn(before).length];
+  const had = entriesIn(before);
+  const clusterCount = clustersIn(before).length;
   const { entries, clusters } = leavingFrom(before, after);
   const of = had.length * clusterCount;
   return {
@@ -39,14 +49,20 @@ export function lossOfBinding(before: Binding, after: Binding | undefined): Loss
       ...clusters.map((name) => `everything on cluster ${name}`),
       ...entries.map((entry) => `${entry.resource} ${nameKey(entry)}`),
     ],
-    hasVolumes: (clusters.length > 0 ? had : entries).some(isVolumeEntry),
+    refs: [...clusters.map((cluster) => ({ ...refTo(before), cluster })), ...entries.map(refToEntry)],
+    hasVolumes: (clusters.length > 0 ? had : entries).some(mayHoldData),
   };
 }
 
+/** A work holds one object, under a name that never passes to another. */
 export function lossOfWork({ metadata, spec }: ManifestWork, after: ManifestWork | undefined): Loss | undefined {
-  if (after) return undefined;
+  // The only such option that we set leaves the object on its cluster.
+  if (!after && spec.deleteOption) return undefined;
   const { manifests } = spec.workload;
-  const names = manifests.map((manifest) => describeRef({ ...refTo(manifest), cluster: metadata.namespace }));
-  const hasVolumes = manifests.some(({ apiVersion, kind }) => isVolume({ group: groupOf(apiVersion), kind }));
-  return { count: 1, of: 1, names, hasVolumes };
+  const hasVolumes = manifests.some((manifest, position) =>
+    losesData(manifest, after?.spec.workload.manifests[position]),
+  );
+  if (after && !hasVolumes) return undefined;
+  const refs = manifests.map((manifest) => ({ ...refTo(manifest), cluster: metadata.namespace }));
+  return { count: 1, of: 1, names: refs.map(describeRef), refs, hasVolumes };
 }

@@ -1,6 +1,7 @@
 import { refTo, type Problem, type Reader, type ParentResult } from "../../runtime/index.js";
 import { Binding, type BindingPolicy } from "./api.js";
 import { bindingFor } from "./binding.js";
+import { causesFor } from "./causes.js";
 import { clauseWarnings, invalidSelectors } from "./clauses.js";
 import { destinationsOf, selectionOf, type Selection } from "./selection.js";
 import { unmatchedIn } from "./unmatched.js";
@@ -46,6 +47,7 @@ export function resolve(policy: BindingPolicy, isActedOn: boolean, read: Reader)
   return {
     ...bindingFor(policy, selection, clusters, read.output(Binding, metadata), isActedOn && read.holdsDeletions),
     selectsNothing: unmatched.selectsNothing,
+    causeOf: causesFor(policy, selection, clusters, read),
     problems: [
       ...selection.gaps.map(({ problem }) => problem),
       ...(spec.downsync ?? []).flatMap(clauseWarnings),

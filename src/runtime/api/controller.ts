@@ -2,6 +2,7 @@ import type { ZodType } from "zod";
 import type { KubeObject } from "../../kube/objects.js";
 import type { LabelSelector } from "../../kube/selectors.js";
 import { defineKind, type Kind } from "./kind.js";
+import type { CauseOf, Permission } from "./loss.js";
 import type { Output, Removal } from "./output.js";
 import type { Problem, Ref } from "./problem.js";
 import type { Reader } from "./reader.js";
@@ -10,12 +11,17 @@ import type { StandardStatus } from "./status.js";
 import type { StatusReport } from "./status-report.js";
 import type { PartStage, WorkloadTotals } from "./workloads.js";
 
-/** What a derivation wants. Whatever it made before and neither lists nor keeps is pruned. */
+/**
+ * What a derivation wants. Whatever it made before and neither lists nor keeps is pruned. A result with an Error, and
+ * with neither `objects` nor `keep`, keeps everything.
+ */
 export interface Result {
   objects?: readonly Output[];
   /** Existing outputs to leave as they are: all of this derivation's, or those named. */
   keep?: true | readonly Ref[];
   remove?: readonly Removal[];
+  /** For `doors` that stand by another parent's leave. Give it while there are any. */
+  permission?: Permission;
   /** What existing outputs should hold for as long as their removal is held. Default: they stay as they are. */
   leaving?: readonly Output[];
   /** Statuses for objects of others, in the operator's own cluster. Previews leave them out. */
@@ -51,8 +57,10 @@ export interface ParentResult<State, Status = Readonly<Record<string, unknown>>>
    * outputs. `derive` must want nothing for the rest, since previews still ask it. Default, and if empty: all.
    */
   itemSelectors?: readonly LabelSelector[];
-  /** The parent's selectors match nothing. With `--hold-deletions`, its deletions are then held, however few. */
+  /** The parent's selectors match nothing. What an edit of it deletes is then held, however little. */
   selectsNothing?: boolean;
+  /** Why each object that is no longer wanted goes. Default: all of one item's go for one cause. */
+  causeOf?: CauseOf;
   /** By part, in the order of their stages. A part is the beginning of an item's key, up to its first slash. */
   stages?: ReadonlyMap<string, PartStage>;
   /** What goes ahead once the parent is annotated with this token, for `approve`. */
@@ -107,7 +115,10 @@ export interface Controller<
   deletes?: readonly Kind[];
   /** Declares that derivations give `reports`, on any kind, and the labels that those may set. */
   reports?: { labels: readonly string[] };
-  /** The kinds in `writes` whose deletion closes a door. That is never held, nor does it wait for a suspension to end. */
+  /**
+   * The kinds in `writes` whose deletion closes a door, and those that guard one. That does not wait for a suspension
+   * to end, and is held only as part of a withdrawn `permission`, or if nothing shows how the parent went.
+   */
   doors?: readonly Kind[];
   /** The shape of the saved state, if there is any. State that does not fit is reported and left alone. */
   state?: ZodType<State>;
@@ -199,9 +210,9 @@ export function defineController<
   return { ...controller, for: parents } as unknown as Controller;
 }
 
-/** Whether the engine writes ConfigMaps for it: its parents' state, or the record of other clusters or of reports. */
-export const savesState = (controller: Controller): boolean =>
-  !!(controller.state ?? controller.reports) || "connect" in controller;
+/** Whether the engine keeps a ConfigMap beside each parent, in namespaces other than its own. */
+export const hasNamespacedDependents = (controller: Controller): boolean =>
+  controller.for.namespaced && (!!controller.writes?.length || !!controller.state);
 
 /** Every kind that a controller declares it will read. */
 export function kindsRead(controller: Controller): Kind[] {

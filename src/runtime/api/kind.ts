@@ -1,5 +1,11 @@
 import type { ZodObject, ZodType } from "zod";
-import { qualifiedPlural, type AnyObject, type ApiResource, type KubeObject } from "../../kube/objects.js";
+import {
+  qualifiedPlural,
+  type AnyObject,
+  type ApiResource,
+  type KubeObject,
+  type ObjectName,
+} from "../../kube/objects.js";
 import type { LabelSelector } from "../../kube/selectors.js";
 
 export interface PrinterColumn {
@@ -17,18 +23,25 @@ export interface ResourceSchema {
   columns: readonly PrinterColumn[];
 }
 
-/** What a write takes away, for `--hold-deletions`. */
+/** Names one object. */
+export interface Ref extends ObjectName {
+  apiVersion: string;
+  kind: string;
+  cluster?: string;
+  uid?: string;
+}
+
+/** What a write takes away, for the brake. */
 export interface Loss {
   /** How many things go, `of` how many that the object stands for. */
   count: number;
   of: number;
   names: readonly string[];
+  /** The same things, for the controller's `causeOf`. */
+  refs?: readonly Ref[];
   /** Whether stored data goes with them. That is always held, until someone approves. */
   hasVolumes?: boolean;
 }
-
-export const isVolume = ({ group, kind }: Pick<ApiResource, "group" | "kind">): boolean =>
-  group === "" && (kind === "PersistentVolume" || kind === "PersistentVolumeClaim");
 
 export interface KindOptions extends ApiResource {
   /**
@@ -60,11 +73,6 @@ export interface KindOptions extends ApiResource {
    * controller. A read of a missing kind always stops only the derivations that make it.
    */
   readonly optional?: boolean;
-  /**
-   * The operator may lack the right to read it, as after an upgrade. That then stops only the derivations that use it,
-   * and is no fault of readiness. Default: false.
-   */
-  readonly ifPermitted?: boolean;
   /** For a kind in `writes` that the generated RBAC only lets be read: how a user grants the rest. */
   readonly howToPermit?: string;
   /**
@@ -141,8 +149,8 @@ type Some<T> = T extends readonly (infer Item)[]
  */
 export function fieldsOf<T extends KubeObject>(kind: Kind<T>): Kind<Some<Omit<T, keyof KubeObject>> & KubeObject> {
   if (kind.cluster !== "") throw new Error(`fieldsOf works in the operator's own cluster, not in ${kind.cluster}`);
-  const { group, version, plural, namespaced, optional, ifPermitted } = kind;
-  return defineKind({ group, version, kind: kind.kind, plural, namespaced, optional, ifPermitted, cluster: FIELDS });
+  const { group, version, plural, namespaced, optional } = kind;
+  return defineKind({ group, version, kind: kind.kind, plural, namespaced, optional, cluster: FIELDS });
 }
 
 /** Whether a cluster is reached through a controller's `connect`. */

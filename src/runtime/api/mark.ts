@@ -48,8 +48,8 @@ export interface Mark {
   /** Addresses of the objects that must outlive this one. */
   needs?: string[];
   shared?: boolean;
-  /** It stays while any kind that its controller writes is forbidden. */
-  guards?: boolean;
+  /** It holds values that were made at random, and cannot be made again. */
+  generated?: boolean;
   /** In another cluster: the instance that the parent has gone to. Names alone would fit another hub's parent too. */
   heir?: string;
   /** The keys that are ours, so that they can be taken back. */
@@ -82,10 +82,14 @@ export const isSameAuthor = (a: Author | undefined, b: Author): boolean =>
 
 export const parentKey = ({ controller, parent }: ParentId): string => `${controller}|${parent}`;
 
-/** The items in the marks of saved state: its first ConfigMap, and the further ones that a large state takes. */
-export const STATE_ITEMS = { state: "@state", "state part": "@state-part" } as const;
+/**
+ * The items in the marks of the engine's own ConfigMaps: the first of a saved state, the further ones that a large
+ * state takes, and the one that shows how a parent was deleted.
+ */
+export const STATE_ITEMS = { state: "@state", "state part": "@state-part", dependent: "@dependent" } as const;
 
-export const isStateItem = (item: unknown): boolean => item === STATE_ITEMS.state || item === STATE_ITEMS["state part"];
+export const isStateItem = (item: unknown): boolean =>
+  item === STATE_ITEMS.state || item === STATE_ITEMS["state part"] || item === STATE_ITEMS.dependent;
 
 const isTextList = (value: unknown): boolean =>
   value === undefined || (Array.isArray(value) && value.every((item) => typeof item === "string"));

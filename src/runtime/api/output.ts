@@ -41,11 +41,9 @@ export interface OutputOptions<T = KubeObject> {
   createOnly?: boolean;
   /** The existing object grants what is no longer permitted, so it is removed if it cannot be updated. Default: false. */
   revokes?: boolean;
-  /** Objects of an `ifPermitted` kind may need it, so it is not removed while those cannot be read. Default: false. */
-  guards?: boolean;
   /** This version closes a door, so it is written even while the parent is suspended. Default: false. */
   urgent?: boolean;
-  /** Someone must approve before it replaces what a deleted parent has kept. Default: false. */
+  /** Someone must approve before it replaces what a deleted parent has kept, or adopts. Default: false. */
   approveTakeover?: boolean;
   /** If another writer keeps putting back what the object holds now, that is left, and this is reported. Default: it is repaired. */
   yieldsWith?: Problem;
@@ -74,6 +72,8 @@ export interface OutputOptions<T = KubeObject> {
 export interface Output extends OutputOptions<never> {
   readonly kind: Kind;
   readonly object: AnyObject;
+  /** @internal It comes from `read.generated`. */
+  readonly generated?: boolean;
 }
 
 /** Someone else's object that the parent asked to have deleted. */

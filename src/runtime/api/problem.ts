@@ -1,14 +1,8 @@
 import { messageOf } from "../../kube/errors.js";
 import { apiVersionOf, nameKey, type KubeObject, type ObjectName } from "../../kube/objects.js";
-import { FIELDS, isRemote, type Kind } from "./kind.js";
+import { FIELDS, isRemote, type Kind, type Ref } from "./kind.js";
 
-/** Names one object. */
-export interface Ref extends ObjectName {
-  apiVersion: string;
-  kind: string;
-  cluster?: string;
-  uid?: string;
-}
+export type { Ref };
 
 export interface Problem {
   /** An Error makes the parent not Ready. */

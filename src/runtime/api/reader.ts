@@ -118,7 +118,7 @@ export interface Reader {
 
   /** The outputs of parents that were deleted less than `--orphan-grace` ago, and so may yet be restored. */
   reserved<T extends KubeObject>(kind: Kind<T>): readonly Reserved<T>[];
-  /** Whether `--hold-deletions` is on, so that `leaving` is worth giving. */
+  /** Whether the brake is on, so that `leaving` is worth giving. */
   readonly holdsDeletions: boolean;
 
   /** Whether this controller is on. The parents of one that is off will get nothing, so they contend for nothing. */

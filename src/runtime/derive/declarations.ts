@@ -12,6 +12,7 @@ const kindsOf = (controller: Controller): Kind[] => [...kindsRead(controller), .
 
 /** Holds a controller to the kinds that it declares, since the RBAC rules are made from those. */
 export class Declarations {
+  readonly parents: Kind;
   readonly writes: readonly Kind[];
   readonly doors: readonly Kind[];
   readonly reportLabels: readonly string[];
@@ -25,6 +26,7 @@ export class Declarations {
     private readonly controller: Controller,
     running: readonly Controller[],
   ) {
+    this.parents = controller.for;
     this.writes = controller.writes ?? [];
     this.doors = controller.doors ?? [];
     this.reportLabels = controller.reports?.labels ?? [];

@@ -1,9 +1,11 @@
 import { isRecord, parseNameKey, type AnyObject, type KubeObject } from "../../kube/objects.js";
 import type { Controller, ParentResult, Result } from "../api/controller.js";
+import { DELETIONS_HELD } from "../api/holds.js";
 import type { Kind } from "../api/kind.js";
 import { APPROVE, isSuspended, type ParentId } from "../api/mark.js";
 import type { Reader } from "../api/reader.js";
 import { checkIsResult, droppedStatus } from "../api/result-check.js";
+import { conditionsIn } from "../api/status.js";
 import { Unknown, type Computation, type Graph } from "../graph.js";
 import type { Evaluation, Feed } from "../inputs/index.js";
 import type { Claimant, DeletionPolicy, Demand, OutputWatches, ParentState, Role } from "../plan/index.js";
@@ -40,6 +42,15 @@ const specOf = (object: KubeObject): Record<string, unknown> => {
 export const deletionPolicyOf = (object: KubeObject): DeletionPolicy =>
   specOf(object).deletionPolicy === "Keep" || object.metadata.finalizers?.includes("orphan") ? "Keep" : "Delete";
 
+/** It goes by the status, so that it holds after a restart and in a preview too. */
+function isReportedWithoutHold(object: KubeObject): boolean {
+  const { status } = object as AnyObject;
+  const observed = isRecord(status) ? status.observedGeneration : undefined;
+  return (
+    observed === object.metadata.generation && !conditionsIn(status).some(({ reason }) => reason === DELETIONS_HELD)
+  );
+}
+
 /** One parent object: its derivations, its saved state, and their totals. */
 export class Parent {
   readonly tally = new Tally();
@@ -49,6 +60,9 @@ export class Parent {
   private readonly unpin?: () => void;
   private items?: Items;
   private claimant: Claimant;
+  /** The last generation whose edit is known to have deleted nothing that is held. */
+  private reported?: { generation?: number };
+  private wasEdited = false;
   /** From the last result that there was. */
   private selection: Pick<ParentState & { is: "present" }, "unknownItems" | "selectsNothing" | "waiting"> = {
     waiting: new Set(),
@@ -115,13 +129,13 @@ export class Parent {
   }
 
   private claimantOf(object: KubeObject): Claimant {
-    const { name, namespace, creationTimestamp: created } = object.metadata;
+    const { name, namespace, uid, creationTimestamp: created } = object.metadata;
     // One that was pruned and restored keeps its place in contests, by the age of the state that it finds.
     const since = this.state?.since;
     const creationTimestamp = created && since && since < created ? since : created;
     return {
       ...this.id,
-      metadata: { name, namespace, creationTimestamp },
+      metadata: { name, namespace, uid, creationTimestamp },
       deletion: deletionPolicyOf(object),
       commonMetadata: specOf(object).commonMetadata as Claimant["commonMetadata"],
       state: this.state && { address: this.state.address, isRequired: !this.host.controller.goesOnWithoutState },
@@ -132,7 +146,12 @@ export class Parent {
     const { object, isAssigned } = this.current;
     this.claimant = unlessEqual(this.claimant, this.claimantOf(object));
     const marks = { isAssigned, isSuspended: isSuspended(object), approval: object.metadata.annotations?.[APPROVE] };
-    this.host.demand.parent(this.id, { is: "present", claimant: this.claimant, ...marks, ...this.selection });
+    const { generation } = object.metadata;
+    if (isReportedWithoutHold(object)) this.reported = { generation };
+    const isEdited = !this.reported || this.reported.generation !== generation;
+    this.wasEdited ||= isEdited;
+    const edits = { isEdited, wasEdited: this.wasEdited };
+    this.host.demand.parent(this.id, { is: "present", claimant: this.claimant, ...edits, ...marks, ...this.selection });
   }
 
   private derive(read: Reader, self: Computation): RootResult {

@@ -1,5 +1,5 @@
 import type { KubeObject } from "../../kube/objects.js";
-import { kindsRead, savesState, type Controller, type Result } from "../api/controller.js";
+import { hasNamespacedDependents, kindsRead, type Controller, type Result } from "../api/controller.js";
 import { ConfigMap } from "../api/core-kinds.js";
 import { isRemote, type Kind } from "../api/kind.js";
 import { INSTANCE, type ParentId } from "../api/mark.js";
@@ -11,10 +11,11 @@ import type { Connect } from "../clusters/index.js";
 import { LOADING, Stage, UNTRACKED, type Computation, type Graph, type Tracker } from "../graph.js";
 import type { Cache, Change, Evaluate, Evaluation, Evaluator, Feed } from "../inputs/index.js";
 import type { Demand, OutputWatches, Role } from "../plan/index.js";
+import { keepingOnError, withGenerated } from "./defaults.js";
 import { Declarations } from "./declarations.js";
-import { HoldKeeper } from "./hold-keeper.js";
 import { Members } from "./members.js";
 import { deletionPolicyOf, Parent, type ParentHost } from "./parent.js";
+import { RecordKeeper } from "./record-keeper.js";
 import { ReportKeeper } from "./report-keeper.js";
 import { SavedState, type StateHost } from "./saved-state.js";
 
@@ -27,7 +28,6 @@ export interface RunnerHost extends StateHost {
   demand: Demand;
   watches: OutputWatches;
   connect: Connect;
-  holdsDeletions: boolean;
   skipsReports?: boolean;
   derivesEveryItem?: boolean;
   derived(controller: string): void;
@@ -43,7 +43,7 @@ export class Runner {
   private readonly heirs = new Map<string, string>();
   private readonly forParents: ParentHost;
   private members?: Members;
-  private holdKeeper?: HoldKeeper;
+  private keepers: RecordKeeper[] = [];
   private hasStarted = false;
 
   constructor(
@@ -100,7 +100,7 @@ export class Runner {
     return [
       ...this.declarations.problems(),
       ...(this.members?.problems(parent) ?? []),
-      this.holdKeeper?.problem ?? [],
+      ...this.keepers.map(({ problem }) => problem ?? []),
     ].flat();
   }
 
@@ -127,7 +127,7 @@ export class Runner {
       const result = derive(read);
       declarations.check(result);
       for (const secret of required) checkReturns(result, secret);
-      return result;
+      return withGenerated(keepingOnError(result), required);
     };
     const evaluation = this.host.evaluator.evaluate(self, checked, { footprint: declarations.footprint, derivation });
     if (role !== "items") this.host.derived(parent.controller);
@@ -138,7 +138,7 @@ export class Runner {
   private requireOutputs(reader: Computation): void {
     for (const { type, optional } of this.declarations.writes) {
       const watch = this.host.watches.watchOf(type, reader);
-      if (watch?.unknown && !(optional && watch.absent) && !watch.denied) throw watch.unknown;
+      if (watch?.unknown && !(optional && watch.absent)) throw watch.unknown;
     }
     this.members?.require(reader);
   }
@@ -182,17 +182,16 @@ export class Runner {
     const forRecords = { ...host, controller, evaluate, changed: () => this.allChanged() };
     if (controller.connect) this.members = new Members(forRecords);
     if (controller.reports && !host.skipsReports) new ReportKeeper(forRecords, controller.name);
-    if (host.holdsDeletions) this.holdKeeper = new HoldKeeper(forRecords, controller.name);
+    const records = host.watches.recordsOf(controller.name);
+    this.keepers = records.map((record) => new RecordKeeper(forRecords, controller.name, record));
   }
 
   private watchOutputs(): void {
-    const { controllers, stateNamespace, demand, watches, holdsDeletions } = this.host;
+    const { controllers, stateNamespace, demand, watches } = this.host;
     const readInFull = new Set(controllers.flatMap(kindsRead).flatMap((k) => (k.cache === "named" ? [] : k.view)));
     const written = new Set(controllers.flatMap(({ writes = [] }) => writes).map(({ type }) => type));
-    for (const kind of [
-      ...this.declarations.writes,
-      ...(holdsDeletions || savesState(this.controller) ? [ConfigMap] : []),
-    ]) {
+    if (controllers.some(hasNamespacedDependents)) written.add(ConfigMap.type);
+    for (const kind of [...this.declarations.writes, ConfigMap]) {
       if (watches.watchOf(kind.type, UNTRACKED)) continue;
       if (kind.fields || kind.project) throw new Error(`${kind.kind} is written, so all its fields must be cached`);
       const namespace = written.has(kind.type) ? undefined : stateNamespace;

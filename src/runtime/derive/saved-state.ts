@@ -19,7 +19,7 @@ export interface StateHost {
 }
 
 /** What the engine stores for a controller as a whole. */
-export const RECORDS = ["clusters", "holds", "reports"] as const;
+export const RECORDS = ["clusters", "holds", "jobs", "parents", "reports"] as const;
 
 /** What the mark of such a record says. No controller has that name, so nothing ever prunes it. */
 export const recordOf = (controller: string, record: (typeof RECORDS)[number]): Claimant => ({
@@ -41,12 +41,13 @@ export class SavedState<State> {
   private stored?: { data: unknown; text: string; value: State };
   private wanted?: { text: string; value: State; layout: Layout };
 
-  /** With `goesOn`, a state that cannot be saved is acted on all the same. */
+  /** With `goesOn`, a state that cannot be saved is acted on all the same. `bytesPerMs` batches the writes of a large one. */
   constructor(
     private readonly host: StateHost,
     private readonly id: ParentId,
     private readonly schema: ZodType<State>,
     private readonly goesOn: boolean,
+    private readonly bytesPerMs = Infinity,
   ) {
     const { operator, instance } = host.identity;
     this.name = { namespace: host.stateNamespace, name: generatedName([operator, id.controller, id.parent], instance) };
@@ -77,7 +78,8 @@ export class SavedState<State> {
     const value = state ?? this.stored?.value;
     const text = equal(value, this.stored?.value) ? this.stored?.text : JSON.stringify(value);
     if (text === undefined || value === undefined) this.wanted = undefined;
-    else if (text !== this.wanted?.text) this.wanted = { text, value, layout: layOut(text, this.name) };
+    else if (text !== this.wanted?.text)
+      this.wanted = { text, value, layout: layOut(text, this.name, text.length / this.bytesPerMs) };
     return this.damage ? undefined : this.wanted?.layout;
   }
 

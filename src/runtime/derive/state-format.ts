@@ -22,9 +22,9 @@ export interface Layout {
   parts: Output[];
 }
 
-export function layOut(text: string, { namespace, name }: ObjectName): Layout {
+export function layOut(text: string, { namespace, name }: ObjectName, minIntervalMs?: number): Layout {
   const holding = (name: string, data: Data, needs?: Output[]): Output =>
-    output(ConfigMap, { metadata: { namespace, name }, data }, { needs });
+    output(ConfigMap, { metadata: { namespace, name }, data }, { needs, minIntervalMs });
   if (Buffer.byteLength(text) <= CAPACITY) return { head: holding(name, { [PLAIN]: text }), parts: [] };
   const packed = gzipSync(text).toString("base64");
   const parts: Output[] = [];

@@ -88,11 +88,6 @@ export abstract class Follower implements Sink {
     return this.unknown?.problem?.reason === CRD_MISSING;
   }
 
-  /** Forbidden, where that was to be expected. */
-  get denied(): boolean {
-    return this.kind.ifPermitted === true && this.unknown?.problem?.reason === "Forbidden";
-  }
-
   /** Starts, or starts again on a cluster's new connection. */
   start(): void {
     this.link.followers.add(this);
@@ -209,11 +204,10 @@ export abstract class Follower implements Sink {
     if (unknown === this.unknown) return;
     const [problem, isNews] = [unknown?.problem, !equal(unknown?.problem, this.unknown?.problem)];
     this.unknown = unknown;
-    const isExpected = this.absent || this.denied;
     if (isNews)
       this.host.observer.readable?.(
         describeType(this.kind),
-        problem && isExpected ? { ...problem, severity: "Warning" } : problem,
+        problem && this.absent ? { ...problem, severity: "Warning" } : problem,
       );
     this.availability.changed();
     for (const listener of this.stateListeners) listener();

@@ -1,21 +1,20 @@
-import type { BrakeSettings, Holds } from "../api/holds.js";
-import { APPROVE, parentKey, type ParentId } from "../api/mark.js";
+import { holdsSchema, type BrakeSettings, type HoldRecord, type Holds } from "../api/holds.js";
+import { parentKey, type ParentId } from "../api/mark.js";
 import { Source, Stage, Table, UNTRACKED, type Computation, type Graph, type Tracker } from "../graph.js";
 import type { Deadlines } from "../inputs/index.js";
 import { ensure, equal } from "../values.js";
-import type { Step, Taking } from "./facts.js";
-import type { Fates } from "./fates.js";
-import { idOfTaking, nextHold, NO_HOLD, summaryOf, type Hold, type HoldSummary } from "./hold.js";
-import type { Marked } from "./marked.js";
+import { causesOf, circumstancesOf, type CauseTables } from "./causes.js";
+import { countOf, isRequested } from "./change.js";
+import type { StoredRecord } from "./demand.js";
+import type { PendingLoss, Step } from "./facts.js";
+import { judge, NO_HOLD, summaryOf, type Entry, type HoldSummary } from "./hold.js";
 import { Recent } from "./recent.js";
 import type { Sightings } from "./sightings.js";
 
-export interface BrakeHost {
+export interface BrakeHost extends CauseTables {
   settings: BrakeSettings;
   graph: Graph;
   deadlines: Deadlines;
-  fates: Pick<Fates, "parent">;
-  marked: Pick<Marked, "size">;
   sightings: Pick<Sightings, "isAnyLoading">;
   isOver(address: string, reader: Tracker): boolean;
   mayWrite(): boolean;
@@ -24,25 +23,43 @@ export interface BrakeHost {
   changed(parent: ParentId): void;
 }
 
-type Taker = Step & { takes: Taking };
+/** The loss at one address. */
+interface Proposal {
+  loss: PendingLoss;
+  /** Undefined while it waits for something else, such as its stage. */
+  step?: Step;
+  /** Whether the parent had just been edited when this loss came about. */
+  followsEdit: boolean;
+  /** Set once it is held, and its decision can no longer tell. Not knowing ends no hold. */
+  isInDoubt?: boolean;
+  judged?: { entry: Entry; isHeld: boolean };
+}
 
 /** All that the brake knows of one parent. */
 interface Account {
   id: ParentId;
   judging: Computation;
-  /** The proposed steps that take something, and have not started. */
-  steps: Map<string, Taker>;
+  proposals: Map<string, Proposal>;
   recent: Recent;
-  hold: Hold;
+  /** How much it had when it was last judged. */
+  of: number;
+  record: HoldRecord;
   summary?: HoldSummary;
 }
 
-/** Holds back the steps that would take too much from a parent. It judges when every decision is current. */
+const addressesIn = ({ mass, approved }: HoldRecord): string[] => [
+  ...(mass?.witnesses ?? []),
+  ...approved.map(([address]) => address),
+];
+
+const isEmpty = (record: HoldRecord): boolean => equal(record, NO_HOLD);
+
+/** Holds back the steps of a change that would take too much. It judges when every decision is current. */
 export class Brake {
   private readonly accounts = new Map<string, Account>();
-  /** The account in which an address has a step, and the one in which it has an entry. */
+  /** The account in which an address has a proposal, and the one whose record names it. */
   private readonly proposedIn = new Map<string, Account>();
-  private readonly enteredIn = new Map<string, Account>();
+  private readonly recordedIn = new Map<string, Account>();
   private readonly held = new Table<string, ParentId>();
   /** How the reading of each controller's stored holds has ended, once it has. */
   private readonly loaded = new Table<string, "read" | "unreadable">();
@@ -56,128 +73,191 @@ export class Brake {
   }
 
   has(step: Step): boolean {
-    return this.proposedIn.get(step.address)?.steps.get(step.address) === step;
+    return this.proposedIn.get(step.address)?.proposals.get(step.address)?.step === step;
   }
 
   summary(id: ParentId): HoldSummary | undefined {
     return this.accounts.get(parentKey(id))?.summary;
   }
 
+  /** Whether there is a stored hold whose objects are not in view, so that it is neither ended nor known to go on. */
+  isUndecided(id: ParentId): boolean {
+    const account = this.accounts.get(parentKey(id));
+    return account?.record.mass !== undefined && !account.summary;
+  }
+
   holders(): ParentId[] {
     return [...this.accounts.values()].flatMap(({ id, summary }) => (summary ? id : []));
   }
 
-  /** What to store for a controller. */
-  record(controller: string, reader: Tracker): Holds {
-    reader.track(this.recordChanged);
-    const accounts = [...this.accounts.values()].filter(
-      ({ id, hold }) => id.controller === controller && hold.entries.size > 0,
-    );
-    return { parents: accounts.map(({ id, hold }) => [id.parent, { mass: hold.mass, entries: [...hold.entries] }]) };
+  recordOf(controller: string): StoredRecord<Holds> {
+    return {
+      name: "holds",
+      schema: holdsSchema,
+      empty: { parents: [] },
+      consequence: "a restart would judge held deletions afresh",
+      load: (stored) => this.load(controller, stored),
+      current: (reader) => {
+        reader.track(this.recordChanged);
+        const own = [...this.accounts.values()].filter(({ id }) => id.controller === controller);
+        return { parents: own.filter(({ record }) => !isEmpty(record)).map(({ id, record }) => [id.parent, record]) };
+      },
+    };
   }
 
-  /** What is stored counts at the start, and on a standby. The leader knows better. */
-  load(controller: string, stored: Holds | undefined): void {
-    if (this.loaded.get(controller, UNTRACKED) === "read" && this.host.mayWrite()) return;
-    this.loaded.set(controller, stored ? "read" : "unreadable");
-    for (const [parent, { mass, entries }] of stored?.parents ?? []) {
-      const account = this.accountOf({ controller, parent });
-      this.enter(account, { mass, entries: new Map(entries) });
-      account.judging.invalidate();
+  /** Call after each decision. Returns false if the step is no business of the brake's. */
+  propose(address: string, step: Step | undefined, loss: PendingLoss | undefined): boolean {
+    const former = this.proposedIn.get(address)?.proposals.get(address);
+    if (former?.judged && equal(former.loss, loss)) {
+      // It was judged as it is, so thousands of deletions can go without judging all the rest again for each.
+      Object.assign(former, { step, isInDoubt: false });
+      this.host.pass(address, former.judged.isHeld ? step?.meanwhile : step);
+      return true;
     }
-  }
-
-  /** Call after each decision. Returns false for a step that is no business of the brake's. */
-  propose(address: string, step: Step | undefined): boolean {
+    if (former?.judged?.isHeld && !loss) {
+      Object.assign(former, { step: undefined, isInDoubt: true });
+      this.proposedIn.get(address)?.judging.invalidate();
+      return false;
+    }
     this.withdraw(address);
-    const [entered, takes] = [this.enteredIn.get(address), step?.takes];
-    const entry = entered?.hold.entries.get(address);
-    // What has been released goes out without judging all the rest again for each.
-    if (entered && (!entry?.isReleased || entered.steps.size === 0)) entered.judging.invalidate();
-    if (!step || !takes) return false;
-    const account = this.accountOf(takes.parent);
-    account.steps.set(address, step as Taker);
-    account.recent.forget(step);
+    if (!loss) return false;
+    const account = this.accountOf(loss.parent);
+    const parent = this.host.fates.parent(parentKey(loss.parent), UNTRACKED);
+    // An object that comes into view late, after a start, may go for an edit that the status has since passed over.
+    const isEdited = (loss.wasWanted ? parent?.isEdited : parent?.wasEdited) === true;
+    account.proposals.set(address, { loss, step, followsEdit: isEdited || former?.followsEdit === true });
+    account.recent.forget({ address, id: loss.id });
+    account.judging.invalidate();
     this.proposedIn.set(address, account);
-    if (entered === account && entry?.isReleased && entry.id === idOfTaking(takes)) this.host.pass(address, step);
-    else account.judging.invalidate();
     return true;
   }
 
   started(step: Step): void {
-    const { address, takes } = step;
+    const { address } = step;
     const account = this.proposedIn.get(address);
+    const proposal = account?.proposals.get(address);
+    if (!account || proposal?.step !== step || !proposal.judged) return;
+    const { entry } = proposal.judged;
+    const isApproved = this.recordedIn.has(address);
+    if (!isApproved && !isRequested(entry)) account.recent.add(entry, account.of, this.host.deadlines.clock.now());
     this.withdraw(address);
-    if (!account || !takes || account.hold.entries.has(address)) return;
-    const own = this.host.marked.size(account.id) + takes.of - 1;
-    account.recent.add(step, takes.count, own, this.host.deadlines.clock.now());
   }
 
   tidy(): void {
-    for (const [key, { steps, hold, recent, judging }] of this.accounts) {
-      if (steps.size + hold.entries.size + recent.at(this.host.deadlines.clock.now()).count > 0) continue;
+    const now = this.host.deadlines.clock.now();
+    for (const [key, { proposals, record, recent, judging }] of this.accounts) {
+      if (proposals.size + recent.at(now).losses.length > 0 || !isEmpty(record)) continue;
       judging.dispose();
       this.accounts.delete(key);
     }
   }
 
+  /** What is stored counts at the start, and on a standby. The leader knows better. */
+  private load(controller: string, stored: Holds | undefined): void {
+    if (this.loaded.get(controller, UNTRACKED) === "read" && this.host.mayWrite()) return;
+    this.loaded.set(controller, stored ? "read" : "unreadable");
+    for (const [parent, record] of stored?.parents ?? []) {
+      const account = this.accountOf({ controller, parent });
+      this.setRecord(account, record);
+      account.judging.invalidate();
+    }
+  }
+
   private withdraw(address: string): void {
-    this.proposedIn.get(address)?.steps.delete(address);
+    const account = this.proposedIn.get(address);
+    if (account?.proposals.get(address)?.judged?.isHeld) account.judging.invalidate();
+    account?.proposals.delete(address);
     this.proposedIn.delete(address);
+    this.held.set(address, undefined);
+    const recorded = this.recordedIn.get(address);
+    if (recorded && (recorded.record.mass || recorded.proposals.size === 0)) recorded.judging.invalidate();
   }
 
   private accountOf(id: ParentId): Account {
     return ensure(this.accounts, parentKey(id), () => {
       const judging = this.host.graph.add(Stage.Gate, (self) => this.judge(account, self));
-      const account: Account = { id, judging, steps: new Map(), recent: new Recent(), hold: NO_HOLD };
+      const account: Account = { id, judging, proposals: new Map(), recent: new Recent(), of: 0, record: NO_HOLD };
       return account;
     });
   }
 
+  /** Clusters load one by one, and what each shows alone may be too little to hold. */
+  private isLoading({ id, proposals }: Account, reader: Tracker): boolean {
+    const { fates, sightings } = this.host;
+    const all = [...proposals.values()];
+    // A door does not wait for a member cluster, nor for its permitting parent's inputs unless that was edited.
+    const isOfDoors = all.length > 0 && all.every(({ loss }) => loss.withdrawnFrom !== undefined);
+    const needsParent = !isOfDoors || all.some(({ followsEdit }) => followsEdit);
+    return (
+      !this.loaded.get(id.controller, reader) ||
+      (needsParent && fates.isLoading(id, reader)) ||
+      sightings.isAnyLoading(reader, isOfDoors ? "" : undefined)
+    );
+  }
+
   private judge(account: Account, self: Computation): boolean {
-    const { settings, deadlines, fates, marked, sightings } = this.host;
-    const { id, steps } = account;
-    // Clusters load one by one, and what each shows alone may be too little to hold.
-    if (settings.holdMs > 0 && (!this.loaded.get(id.controller, self) || sightings.isAnyLoading(self))) {
-      for (const address of steps.keys()) this.host.pass(address, undefined);
+    const { host } = this;
+    const { id, proposals } = account;
+    const isOver = (address: string): boolean => host.isOver(address, self);
+    for (const [address, { isInDoubt }] of proposals) if (isInDoubt && isOver(address)) this.withdraw(address);
+    if (this.isLoading(account, self)) {
+      for (const [address, { judged }] of proposals) if (!judged) host.pass(address, undefined);
       return true;
     }
-    const [parent, now] = [fates.parent(parentKey(id), self), deadlines.clock.now()];
+
+    const now = host.deadlines.clock.now();
     const recent = account.recent.at(now);
-    const hold = nextHold(account.hold, {
-      settings,
+    const explain = causesOf(id, host, self);
+    const losses = [...proposals].map(([address, { loss, judged }]): Entry => ({
+      ...loss,
+      address,
+      causes: explain(loss),
+      wasHeld: judged?.isHeld,
+    }));
+    const followsEdit = [...proposals.values()].some((proposal) => proposal.followsEdit);
+    const circumstances = circumstancesOf(id, losses, followsEdit, host, self);
+    account.of = Math.max(circumstances.of, recent.of);
+    // Without the record, it is not known how much there was before a mistake made more.
+    const isRecordLost = this.loaded.get(id.controller, self) === "unreadable";
+    const judgement = judge(account.record, {
+      ...circumstances,
+      settings: isRecordLost ? { ...host.settings, share: 0 } : host.settings,
       now,
-      hasPassed: (time) => deadlines.passed(time, self),
-      takings: new Map([...steps].map(([address, { takes }]) => [address, takes])),
-      isOver: (address) => this.host.isOver(address, self),
-      own: Math.max(marked.size(id), recent.own),
-      recent: recent.count,
-      selectsNothing: parent?.selectsNothing ?? false,
-      approvals: new Set(
-        parent ? [parent.approval] : [...steps.values()].map(({ judged }) => judged?.metadata.annotations?.[APPROVE]),
-      ),
+      hasPassed: (time) => host.deadlines.passed(time, self),
+      losses,
+      recent: recent.losses,
+      gone: countOf([...losses, ...recent.losses]) - countOf(losses),
+      of: account.of,
+      isOver,
     });
-    this.enter(account, hold);
-    for (const [address, step] of steps)
-      this.host.pass(address, this.held.get(address, UNTRACKED) ? step.meanwhile : step);
+    this.setRecord(account, judgement.record);
+
+    const held = new Set(judgement.held);
+    for (const entry of losses) this.settle(account, entry, held.has(entry));
+    const summary = summaryOf(judgement, host.settings);
+    if (!equal(summary, account.summary)) host.changed(id);
+    account.summary = summary;
     return true;
   }
 
-  /** The one place where a hold changes. */
-  private enter(account: Account, hold: Hold): void {
-    if (equal(hold, account.hold)) return;
-    for (const address of account.hold.entries.keys()) {
-      if (hold.entries.has(address) || this.enteredIn.get(address) !== account) continue;
-      this.enteredIn.delete(address);
-      this.held.set(address, undefined);
+  private settle({ id, proposals }: Account, entry: Entry, isHeld: boolean): void {
+    const { address } = entry;
+    const proposal = proposals.get(address) as Proposal;
+    const isNews = proposal.judged?.isHeld !== isHeld;
+    proposal.judged = { entry, isHeld };
+    this.held.set(address, isHeld ? id : undefined);
+    if (proposal.isInDoubt && !isHeld) this.withdraw(address);
+    else if (isNews && !proposal.isInDoubt) this.host.pass(address, isHeld ? proposal.step?.meanwhile : proposal.step);
+  }
+
+  private setRecord(account: Account, record: HoldRecord): void {
+    if (equal(record, account.record)) return;
+    for (const address of addressesIn(account.record)) {
+      if (this.recordedIn.get(address) === account) this.recordedIn.delete(address);
     }
-    for (const [address, { isReleased }] of hold.entries) {
-      this.enteredIn.set(address, account);
-      this.held.set(address, isReleased ? undefined : account.id);
-    }
-    account.hold = hold;
-    account.summary = summaryOf(hold, this.host.settings);
+    for (const address of addressesIn(record)) this.recordedIn.set(address, account);
+    if (!account.record.mass !== !record.mass) this.host.changed(account.id);
+    account.record = record;
     this.recordChanged.changed();
-    this.host.changed(account.id);
   }
 }

@@ -55,7 +55,7 @@ export class Claim {
       id: identityHash(this.identity.operator, this.address),
       needs: this.needs.length > 0 ? [...this.needs] : undefined,
       shared: this.output.shared || undefined,
-      guards: this.output.guards || undefined,
+      generated: this.output.generated,
       ...inventoryOf(this.output.kind, this.body),
     };
   }
@@ -80,7 +80,7 @@ export class Claim {
       this.owner === later.owner &&
       this.output.retain === later.output.retain &&
       this.output.shared === later.output.shared &&
-      this.output.guards === later.output.guards &&
+      this.output.generated === later.output.generated &&
       equal([this.needs, this.after, this.body], [later.needs, later.after, later.body]);
     if (!isSameObject) return "object";
     return equal(optionsOf(this.output), optionsOf(later.output)) ? "same" : "options";

@@ -7,20 +7,22 @@ import type { Claim } from "./claim.js";
 import { matches } from "./content.js";
 import type { Action, Facts, Live, Verdict } from "./facts.js";
 import { fulfil } from "./fulfil.js";
+import { lossOf } from "./losses.js";
 import { heldByAnother, notOurs, reserved, terminating } from "./problems.js";
 import { decideRemoval, decideUnclaimed } from "./release.js";
 import { isPaused } from "./pauses.js";
-import { takingOf } from "./takings.js";
 
 type Foreign = Live & { is: "foreign" };
 
 export function decide(facts: Facts): Verdict {
   try {
-    const verdict = decideFreely(facts);
-    if (!verdict.action?.write) return verdict;
-    if (isPaused(facts, verdict.action)) return paused(verdict);
-    const takes = takingOf(facts, verdict.action);
-    return takes ? { ...verdict, takes, meanwhile: meanwhileOf(facts) } : verdict;
+    const free = decideFreely(facts);
+    const verdict = free.action?.write && isPaused(facts, free.action) ? paused(free) : free;
+    const loss = lossOf(facts, free);
+    // A suspended parent's change is judged when it is resumed, so that no hold's time runs meanwhile.
+    if (!loss || (!verdict.action && facts.suspended.has(parentKey(loss.parent)) && !loss.withdrawnFrom))
+      return verdict;
+    return { ...verdict, loss: { ...loss, wasWanted: facts.fulfilled !== undefined }, meanwhile: meanwhileOf(facts) };
   } catch (error) {
     const { claims, seen } = facts;
     const controller = claims[0]?.owner.controller ?? (seen.is === "ours" ? seen.mark.controller : "engine");
@@ -58,6 +60,9 @@ function decideFreely(facts: Facts): Verdict {
   if (seen.is === "doubted") return read(facts);
 
   const first = oldest(leading(facts.claims));
+  const isGone = seen.is === "absent" || seen.object.metadata.deletionTimestamp !== undefined;
+  const finished = isGone ? decideFinished(facts, first) : undefined;
+  if (finished) return finished;
   if (first && seen.is !== "absent") return decideContest(facts, seen, first);
   if (first && seen.is === "absent") {
     const { reservedFor } = facts;
@@ -75,6 +80,14 @@ function decideFreely(facts: Facts): Verdict {
   // Watches on different kinds run apart, so what needs this object is removed only on a live read's word.
   const isConfirmed = seen.is === "absent" ? seen.by === "read" : seen.isConfirmed;
   return isConfirmed ? { standing: "lost", outcome: "inStep" } : read(facts);
+}
+
+/** A Job that has succeeded is done, though its TTL deletes it: it does not run again, and what needs it stays. */
+function decideFinished(facts: Facts, first: Claim | undefined): Verdict | undefined {
+  const hasSucceeded = facts.hasSucceeded(first);
+  if (hasSucceeded === false) return undefined;
+  if (hasSucceeded === true) return { standing: "accepted", outcome: "inStep", winner: first, isDone: true };
+  return { standing: "pending", outcome: hasSucceeded };
 }
 
 /** A claim that follows counts only while no other is there. */

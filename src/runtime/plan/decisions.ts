@@ -1,10 +1,11 @@
-import { idOf, parentKey, parseAddress, type Identity, type ParentId } from "../api/mark.js";
+import { idOf, parentKey, parseAddress, STATE_ITEMS, type Identity, type ParentId } from "../api/mark.js";
 import { Stage, UNTRACKED, type Computation, type Graph, type Tracker } from "../graph.js";
 import { shrink } from "../inputs/index.js";
 import { NONE, type Claim } from "./claim.js";
+import { asSucceeded } from "./completions.js";
 import { decide } from "./decide.js";
 import type { Echoes } from "./echoes.js";
-import type { Action, History, Neighbour, Step, StepResult, Verdict } from "./facts.js";
+import type { Action, History, Neighbour, PendingLoss, Step, StepResult, Verdict } from "./facts.js";
 import type { Gate } from "./gate.js";
 import { historyAfter, type Pace } from "./history.js";
 import { asIncidental, type Outcomes } from "./outcomes.js";
@@ -37,10 +38,12 @@ const NO_HISTORY: History = {};
 
 /** A held step is no work in progress. Its parent's hold says why, and a rival that waits for it is told. */
 function whileHeld(place: Place, verdict: Verdict, holder: ParentId): Verdict {
-  const { outcome, chore, winner } = verdict;
-  const wait = winner && parentKey(winner.owner) !== parentKey(holder) ? heldByAnother(place, holder) : "blocked";
+  const { standing, outcome, chore, winner, loss } = verdict;
+  const isRival = winner && loss && parentKey(winner.owner) !== parentKey(loss.author);
+  const wait = isRival ? heldByAnother(place, holder) : "blocked";
   return {
     ...verdict,
+    standing: standing === "lost" ? "pending" : standing,
     outcome: outcome === "pending" ? wait : outcome,
     chore: chore === "pending" ? "blocked" : chore,
   };
@@ -61,6 +64,8 @@ export class Decisions {
 
   changed(address: string): void {
     const known = this.byAddress.get(address);
+    // At once, since a Job whose TTL is 0 may be gone again before its next decision.
+    if (known?.fulfilled) this.tables.completions.observe(this.tables.sightings.place(address), known.fulfilled);
     if (known) return known.computation.invalidate();
     const computation = this.host.graph.add(Stage.Decision, (self) => this.run(address, self));
     this.byAddress.set(address, { computation, history: NO_HISTORY, isRunning: false });
@@ -72,10 +77,12 @@ export class Decisions {
     const feed = sightings.feedOf(parseAddress(address).type, reader);
     if (feed?.unknown) return feed.absent;
     const [place, decision] = [sightings.place(address), this.byAddress.get(address)];
+    const { standing, action, isSpared, loss } = decision?.verdict ?? {};
+    if (loss || decision?.isRunning) return false;
     if (!place || !markIn(place.sighting)) return place?.sighting.is !== "doubted";
-    const { standing, action, isSpared, takes } = decision?.verdict ?? {};
+    if (liveIn(place.sighting)?.object.metadata.deletionTimestamp) return true;
     const isWanted = demands.at(address).claims.length > 0 && (standing === "accepted" || action?.claim !== undefined);
-    return !takes && (isWanted || isSpared === true);
+    return isWanted || isSpared === true;
   }
 
   started(step: Step): void {
@@ -144,7 +151,10 @@ export class Decisions {
     const { action, standing, outcome, winner, threw } = verdict;
     if (threw) this.host.threw(threw.controller, threw.error);
     decision.verdict = verdict;
-    if (standing === "accepted" && winner) decision.fulfilled = winner;
+    if (standing === "accepted" && winner) {
+      decision.fulfilled = winner;
+      this.tables.completions.observe(place, winner);
+    }
     if (!action) winner?.rest();
     if (decision.history.failure && !action && (outcome === "inStep" || standing === "accepted")) {
       decision.history = { ...decision.history, failure: undefined };
@@ -152,16 +162,12 @@ export class Decisions {
     }
     const isUnwatched = liveIn(sighting)?.isWatched === false;
     if (!isUnwatched || !action) this.tables.sightings.follow(address, isUnwatched);
-    const { takes, meanwhile } = verdict;
-    const holder = takes && this.host.gate.brake.holderOf(address, self);
+    const { loss, meanwhile } = verdict;
+    const holder = loss && this.host.gate.brake.holderOf(address, self);
     this.publish(place, holder ? whileHeld(place, verdict, holder) : verdict);
     const stepFor = (taken: Action): Step => this.stepFor(place, taken, decision.history);
     const step = action && stepFor(action);
-    this.propose(
-      address,
-      decision,
-      step && takes ? { ...step, takes, meanwhile: meanwhile && stepFor(meanwhile) } : step,
-    );
+    this.propose(address, decision, step && meanwhile ? { ...step, meanwhile: stepFor(meanwhile) } : step, loss);
   }
 
   private stepFor({ address, kind, name, sighting }: Place, action: Action, history: History): Step {
@@ -172,19 +178,21 @@ export class Decisions {
     return { address, kind, name, author, notBefore, failure: history.failure, judged, ...action };
   }
 
-  private propose(address: string, decision: Decision, step: Step | undefined): void {
-    this.host.gate.propose(address, step, decision.step);
+  private propose(address: string, decision: Decision, step: Step | undefined, loss?: PendingLoss): void {
+    this.host.gate.propose(address, step, decision.step, loss);
     decision.step = step;
   }
 
   /** Tells the claims how they stand, and other decisions how the object does. */
-  private publish(place: Place, { standing, outcome, winner, chore }: Verdict): void {
+  private publish(place: Place, { standing, outcome, winner, chore, isDone }: Verdict): void {
     const { address, sighting } = place;
     const { outcomes } = this.host;
     const { claims, removals } = this.tables.demands.at(address);
     const isListed = this.tables.sightings.seen(place) === sighting;
-    const [mark, { incidental }] = [markIn(sighting), place.kind];
-    const live = isListed && (mark || outcome === "inStep") ? liveIn(sighting)?.object : undefined;
+    const mark = markIn(sighting);
+    const incidental = place.kind.incidental === true || mark?.item === STATE_ITEMS.dependent;
+    const seen = isListed && (mark || outcome === "inStep") ? liveIn(sighting)?.object : undefined;
+    const live = isDone && winner ? asSucceeded(winner.desired) : seen;
     let refused: Set<string> | undefined;
     for (const claim of claims) {
       const hasLost = winner && !claim.wantsSameAs(winner);
@@ -210,6 +218,7 @@ export class Decisions {
       refused,
       health,
       ...this.presenceOf(place),
+      ...(isDone && { exists: "ours" }),
     });
   }
 
@@ -232,6 +241,7 @@ export class Decisions {
     this.host.outcomes.setChore(address, undefined);
     this.host.outcomes.workloads.setLeftover(address, undefined);
     this.tables.neighbours.set(address, undefined);
+    this.tables.completions.forget(address);
     this.tables.sightings.forget(address);
     this.byAddress.delete(address);
     decision.computation.dispose();

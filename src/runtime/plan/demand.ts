@@ -1,17 +1,18 @@
 // What derivations tell the planner. All of it is pushed as plain values, and the planner never asks back.
+import type { ZodType } from "zod";
 import type { ApiResource, Labels, Metadata } from "../../kube/objects.js";
-import type { Result } from "../api/controller.js";
-import type { Holds } from "../api/holds.js";
+import type { ParentResult } from "../api/controller.js";
 import type { Kind } from "../api/kind.js";
 import type { ParentId } from "../api/mark.js";
-import type { Unknown } from "../graph.js";
+import type { Problem } from "../api/problem.js";
+import type { Tracker, Unknown } from "../graph.js";
 
 export type DeletionPolicy = "Delete" | "Keep";
 
 /** What a claim needs to know of its parent. */
 export interface Claimant extends ParentId {
   /** Decides contests, by age. */
-  metadata: Pick<Metadata, "name" | "namespace" | "creationTimestamp">;
+  metadata: Pick<Metadata, "name" | "namespace" | "creationTimestamp" | "uid">;
   deletion: DeletionPolicy;
   /** For the objects in its namespace, or for all if it has none. */
   commonMetadata?: { labels?: Labels; annotations?: Labels };
@@ -20,9 +21,12 @@ export interface Claimant extends ParentId {
 }
 
 /** Which of a parent's derivations speaks. `items` lists the items, and wants no objects itself. */
-export type Role = "parent" | "items" | "state" | "state part" | { item: string };
+export type Role = "parent" | "items" | "state" | "state part" | "dependent" | { item: string };
 
-export type Wishes = Pick<Result, "objects" | "keep" | "remove" | "leaving" | "reports">;
+export type Wishes = Pick<
+  ParentResult<unknown>,
+  "objects" | "keep" | "remove" | "leaving" | "reports" | "permission" | "causeOf"
+>;
 
 /** `new` is before the first run. An unknown keeps what was wanted, and writes nothing. Undefined ends the derivation. */
 export type Word = "new" | Wishes | Unknown | undefined;
@@ -34,6 +38,10 @@ export type ParentState =
       claimant: Claimant;
       isAssigned: boolean;
       isSuspended: boolean;
+      /** Whether its spec has changed since a status said that nothing was held for it. */
+      isEdited: boolean;
+      /** Whether that has been so at any time since this process began. */
+      wasEdited: boolean;
       /** The token in its annotation. */
       approval?: string;
       unknownItems: readonly string[];
@@ -54,14 +62,26 @@ export interface MemberTerms {
   ledger?: { address: string; types: ReadonlySet<string> };
 }
 
+/** Something of the planner's that must outlive the process. It is stored once per controller. */
+export interface StoredRecord<T = unknown> {
+  name: "holds" | "parents" | "jobs";
+  schema: ZodType<T>;
+  empty: T;
+  /** What follows if it cannot be stored. */
+  consequence: string;
+  /** Spaces the writes of a record that is large and changes often. Default: each change is written at once. */
+  bytesPerMs?: number;
+  /** Without a value, `problem` says why it cannot be read. */
+  load(stored: T | undefined, problem?: Problem): void;
+  current(reader: Tracker, stored: T): T;
+}
+
 export interface Demand {
   /** Whether a controller's parents are known. */
   parents(controller: string, unknown: Unknown | undefined): void;
   parent(id: ParentId, state: ParentState): void;
   want(claimant: Claimant, role: Role, word: Word): void;
   members(controller: string, terms: MemberTerms): void;
-  /** What is stored of a controller's holds. Undefined if that cannot be read. */
-  holds(controller: string, stored: Holds | undefined): void;
   /** The kinds on whose objects a controller is recorded to have reported. */
   reported(controller: string, kinds: readonly ApiResource[]): void;
   /** Watches our objects of a kind: by label, unless `complete` because derivations read them all anyway. */

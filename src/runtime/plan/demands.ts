@@ -40,7 +40,7 @@ export const roleKey = (parent: ParentId, role: Role): string =>
 /** What goes into the mark. */
 function itemOf(role: Role): string {
   if (typeof role === "object") return role.item;
-  return role === "state" || role === "state part" ? STATE_ITEMS[role] : "";
+  return role === "parent" || role === "items" ? "" : STATE_ITEMS[role];
 }
 
 export interface DemandsHost {

@@ -1,9 +1,10 @@
 // What `decide` is given, and what it answers.
 import type { AnyObject, KubeObject, ObjectName } from "../../kube/objects.js";
 import type { Health } from "../api/health.js";
-import type { Kind, Loss } from "../api/kind.js";
+import type { Kind } from "../api/kind.js";
+import type { Permission } from "../api/loss.js";
 import type { Author, Mark, ParentId } from "../api/mark.js";
-import type { Problem } from "../api/problem.js";
+import type { Problem, Ref } from "../api/problem.js";
 import type { Write } from "../clusters/index.js";
 import type { Claim } from "./claim.js";
 import type { Claimant, DeletionPolicy } from "./demand.js";
@@ -32,8 +33,8 @@ export type Fate =
   | { is: "released"; policy?: DeletionPolicy }
   | { is: "ceded"; to: string }
   | { is: "unwanted"; policy?: DeletionPolicy }
-  /** The parent vanished unseen, and has a grace in which to come back. */
-  | { is: "orphaned"; isGraceOver: boolean; policy?: DeletionPolicy };
+  /** The parent vanished unseen, and has a grace in which to come back. `isDeleted`: there is evidence of that. */
+  | { is: "orphaned"; isGraceOver: boolean; isDeleted: boolean; policy?: DeletionPolicy };
 
 /** An object as those that need it see it. `lost` means gone or damaged, with no repair in sight. */
 export type Standing = "accepted" | "pending" | "lost";
@@ -71,8 +72,30 @@ export type Purpose =
 export type Action =
   { purpose: "read"; write?: undefined; claim?: undefined } | { purpose: Purpose; write: Write; claim?: Claim };
 
-/** What an action takes from a parent. A `takeover` is the action's own parent's to answer for. */
-export type Taking = Loss & { parent: ParentId; isTakeover?: boolean };
+/** What goes at one address when the present wishes have been carried out. */
+export interface PendingLoss {
+  /** A digest of the object's uid, and of what goes. */
+  id: string;
+  /** How many things go, `of` how many that the object stands for. */
+  count: number;
+  of: number;
+  names: readonly string[];
+  refs: readonly Ref[];
+  /** The parent that answers for it, and the derivation whose object it is. */
+  parent: ParentId;
+  author: Author;
+  /** Whether this process has seen the object as it was wanted. */
+  wasWanted?: boolean;
+  /** What only a person releases. */
+  approval?: "data" | "takeover";
+  withdrawnFrom?: Permission["withdrawnFrom"];
+  /** Its parent is gone, and nothing shows that it was deleted. */
+  isUnexplained?: boolean;
+  /** It stays while any other of its deleted parent's objects is held, since the parent would need it on its return. */
+  followsRest?: boolean;
+  /** The token on the object itself, which counts once its parent is gone. */
+  approvedWith?: string;
+}
 
 /** What came of the steps so far. */
 export interface History {
@@ -132,8 +155,13 @@ export interface Facts {
   readonly isNeeded: boolean;
   readonly neighbours: Pick<ReadonlyMap<string, Neighbour>, "get">;
 
-  /** These five are about the parent and the controller in its mark. */
+  /** Whether the Job at this address has succeeded: as this claim wants it, or without a claim in any form. */
+  hasSucceeded(claim?: Claim): boolean | "loading" | Problem;
+
+  /** These seven are about the parent and the controller in its mark. */
   readonly fate: Fate;
+  readonly isParentGone: boolean;
+  readonly permission?: Permission;
   /** Whether to delete it closes a door. */
   readonly isDoor: boolean;
   /** Whether every kind that the controller writes is listed, so that nothing unseen can need this object. */
@@ -159,11 +187,16 @@ export interface Verdict {
   action?: Action;
   /** How pruning or removal stands, if one is due. */
   chore?: Outcome;
-  /** Set if the gate may hold the action. `meanwhile` then goes in its place. */
-  takes?: Taking;
+  /** Set if it is to be deleted or rewritten, whatever that still waits for. */
+  goes?: "pruned" | "withdrawn" | "recreated";
+  isOutOfStep?: boolean;
+  /** Set if the gate may hold that. `meanwhile` then goes in the action's place. */
+  loss?: PendingLoss;
   meanwhile?: Action;
   /** It is known to stay, though nobody claims it. */
   isSpared?: boolean;
+  /** It is a Job that has succeeded and been cleaned up, and counts as there. */
+  isDone?: boolean;
   /** What a controller's `adopt` or `loss` threw. */
   threw?: { controller: string; error: unknown };
 }
@@ -179,7 +212,6 @@ export type Step = Action & {
   failure?: History["failure"];
   /** The object as it was judged. */
   judged?: AnyObject;
-  takes?: Taking;
   meanwhile?: Step;
 };
 

@@ -1,10 +1,12 @@
+import type { CauseOf, Permission } from "../api/loss.js";
 import { parentKey, STATE_ITEMS, type Mark, type ParentId } from "../api/mark.js";
 import { Table, Unknown, UNTRACKED, type Tracker } from "../graph.js";
 import type { Deadlines } from "../inputs/index.js";
 import { ensure } from "../values.js";
 import type { Claimant, DeletionPolicy, ParentState, Role, Word } from "./demand.js";
 import { roleKey } from "./demands.js";
-import type { Facts, Fate } from "./facts.js";
+import type { Dependents } from "./dependents.js";
+import type { Facts, Fate, Live } from "./facts.js";
 import type { Marked } from "./marked.js";
 
 /** A write that was under way when its parent went can land this much later, and must still find how it went. */
@@ -31,10 +33,14 @@ export class Fates {
   private readonly unknownItems = new Table<string, ReadonlyMap<string, readonly string[]>>();
   /** By controller: the derivations that may want objects which they have not named. */
   private readonly openEnded = new Map<string, Set<string>>();
+  /** By derivation. */
+  private readonly permissions = new Table<string, Permission>();
+  private readonly causes = new Table<string, CauseOf>();
   private readonly hasOpenEnded = new Table<string, true>();
 
   constructor(
     private readonly marked: Pick<Marked, "since">,
+    private readonly dependents: Pick<Dependents, "evidenceFor">,
     private readonly deadlines: Deadlines,
     private readonly orphanGraceMs: number,
   ) {}
@@ -56,6 +62,10 @@ export class Fates {
 
   setWishes(owner: Claimant, role: Role, wishes: Word): void {
     if (role === "state" || role === "state part") return;
+    if (wishes !== "new" && !(wishes instanceof Unknown)) {
+      this.permissions.set(roleKey(owner, role), wishes?.permission);
+      if (role === "parent") this.causes.set(parentKey(owner), wishes?.causeOf);
+    }
     const [key, stance] = [roleKey(owner, role), stanceOf(role, wishes)];
     this.stances.set(key, stance);
     const open = ensure(this.openEnded, owner.controller, () => new Set<string>());
@@ -71,11 +81,45 @@ export class Fates {
     return state?.is === "present" ? state : undefined;
   }
 
+  /** Whether the parents, or this one's own wishes, are still on their way. */
+  isLoading(id: ParentId, reader: Tracker): boolean {
+    const stance = this.stances.get(roleKey(id, "parent"), reader);
+    return stance === "loading" || this.controllers.get(id.controller, reader)?.are === "loading";
+  }
+
+  /** What the controller's function throws leaves the cause unknown. */
+  causeOf(id: ParentId, reader: Tracker): CauseOf | undefined {
+    const causeOf = this.causes.get(parentKey(id), reader);
+    if (!causeOf) return undefined;
+    return (lost) => {
+      try {
+        return causeOf(lost);
+      } catch {
+        return undefined;
+      }
+    };
+  }
+
+  permissionOf({ item, ...id }: Mark, reader: Tracker): Permission | undefined {
+    return this.permissions.get(roleKey(id, item ? { item } : "parent"), reader);
+  }
+
+  /** One for each derivation that has objects by this parent's leave. */
+  permittedBy(id: ParentId): Permission[] {
+    return [...this.permissions.entries()].flatMap(([, one]) => (parentKey(one.from) === parentKey(id) ? one : []));
+  }
+
   areWishesKnown(controller: string, reader: Tracker): boolean {
     return !this.hasOpenEnded.get(controller, reader) && this.controllers.get(controller, reader)?.are === "known";
   }
 
-  fateOf(mark: Mark, neighbours: Facts["neighbours"], reader: Tracker): Fate {
+  /** `isOurWrite`: this process has written the object, so it comes from no restore. */
+  fateOf(
+    { mark, object }: Live & { is: "ours" },
+    isOurWrite: boolean,
+    neighbours: Facts["neighbours"],
+    reader: Tracker,
+  ): Fate {
     const parents = this.controllers.get(mark.controller, reader);
     if (parents?.are === "loading") return { is: "loading" };
     const key = parentKey(mark);
@@ -84,12 +128,23 @@ export class Fates {
     if (parents?.are !== "known") return { is: "kept", policy };
     if (state.is === "ceded") return { is: "ceded", to: state.to };
     if (this.mayBeUnlisted(mark, reader)) return { is: "kept", policy };
+    if (state.is === "present" && mark.item === STATE_ITEMS.dependent) return { is: "unwanted", policy };
     if (state.is === "present") return { is: this.wishOf(state.claimant, mark.item ?? "", neighbours, reader), policy };
     if ((policy ?? mark.deletion) !== "Delete") return { is: "released", policy };
-    if (state.witnessed) return { is: "unwanted", policy };
+    if (state.witnessed && isOurWrite) return { is: "unwanted", policy };
+    const evidence = this.dependents.evidenceFor(mark, object, reader);
+    if (evidence === "loading") return { is: "loading" };
+    if (evidence === "orphaned") return { is: "released", policy: "Keep" };
+    const isDeleted = evidence === "deleted";
+    if (state.witnessed && isDeleted) return { is: "unwanted", policy };
     // The grace counts only while parents can be seen.
     const since = Math.max(parents.since, state.at ?? this.marked.since(key) ?? 0);
-    return { is: "orphaned", isGraceOver: this.deadlines.passed(since + this.orphanGraceMs, reader), policy };
+    return {
+      is: "orphaned",
+      isGraceOver: this.deadlines.passed(since + this.orphanGraceMs, reader),
+      isDeleted,
+      policy,
+    };
   }
 
   /** Forgets the parents that have gone and left nothing. */

@@ -80,7 +80,10 @@ export function fulfil(facts: Facts, live: Live | undefined, claim: Claim): Verd
   if (live && isInStep(facts, live, claim)) return accept(facts, live, claim);
   const yielded = live && yieldedProblem(facts, live.object, claim);
   if (yielded) return { standing: "pending", outcome: yielded, winner: claim };
+  return { ...towards(facts, live, claim), isOutOfStep: true };
+}
 
+function towards(facts: Facts, live: Live | undefined, claim: Claim): Verdict {
   const { failure, fight } = facts.history;
   const obstacle = firstObstacle(facts, claim);
   const isBlocked = obstacle !== undefined && isHopeless(obstacle, claim.owner);
@@ -104,7 +107,11 @@ export function fulfil(facts: Facts, live: Live | undefined, claim: Claim): Verd
     return { standing: "pending", outcome: "pending", winner: claim };
   }
   const recreate = live?.is === "ours" && recreation(facts, live, claim);
-  if (recreate) return { standing, outcome: "pending", winner: claim, action: recreate };
+  if (recreate) {
+    // What it owns stays if that is orphaned, a StatefulSet's claims too.
+    const goes = claim.output.onImmutable === "Recreate" ? "recreated" : undefined;
+    return { standing, outcome: "pending", winner: claim, action: recreate, goes };
+  }
   return {
     standing,
     outcome: failure?.problem ?? fight?.problem ?? restlessProblem(facts, claim) ?? "pending",

@@ -1,5 +1,5 @@
 import { Brake, type BrakeHost } from "./brake.js";
-import type { Step } from "./facts.js";
+import type { PendingLoss, Step } from "./facts.js";
 
 export type Batch = ReadonlyMap<string, Step | undefined>;
 
@@ -27,8 +27,8 @@ export class Gate {
   }
 
   /** Call after each decision. `former` is the step that this one replaces, if that has not started. */
-  propose(address: string, step: Step | undefined, former: Step | undefined): void {
-    if (!this.brake.propose(address, step) && (step ?? former)) this.passed.set(address, step);
+  propose(address: string, step: Step | undefined, former: Step | undefined, loss?: PendingLoss): void {
+    if (!this.brake.propose(address, step, loss) && (step ?? former)) this.passed.set(address, step);
   }
 
   /** The changes to what may go, since the last call. Undefined takes a step back. */

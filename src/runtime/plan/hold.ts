@@ -1,82 +1,99 @@
 // One parent's hold, as pure functions: what is held, what may go, and the token that approves it.
 import { compareText } from "../../kube/objects.js";
-import type { BrakeSettings, HoldEntry, HoldRecord } from "../api/holds.js";
+import { MAX_WITNESSES, type BrakeSettings, type HoldRecord, type Mass } from "../api/holds.js";
 import { digest } from "../values.js";
-import type { Taking } from "./facts.js";
+import { countOf, isMassDeletion, isRequested, type Change, type ExplainedLoss } from "./change.js";
+import type { PendingLoss } from "./facts.js";
 
-export interface Hold {
-  mass?: HoldRecord["mass"];
-  entries: ReadonlyMap<string, HoldEntry>;
-}
+export type Entry = PendingLoss & ExplainedLoss & { address: string; wasHeld?: boolean };
 
-export const NO_HOLD: Hold = { entries: new Map() };
+export const NO_HOLD: HoldRecord = { approved: [] };
 
-export interface HoldFacts {
+export interface HoldFacts extends Omit<Change, "pending" | "recent"> {
   settings: BrakeSettings;
   now: number;
   hasPassed(time: number): boolean;
-  /** What the proposed steps would take, by address. */
-  takings: ReadonlyMap<string, Taking>;
+  losses: readonly Entry[];
+  recent: readonly Entry[];
   /** Whether an address is known to be wanted again, or to hold nothing of ours. Not knowing ends no hold. */
   isOver(address: string): boolean;
-  /** How much the parent has, or had when the last minute's deletions began, and how many those were. */
-  own: number;
-  recent: number;
-  selectsNothing: boolean;
+  /** The tokens in the annotations that count for this parent. */
   approvals: ReadonlySet<string | undefined>;
 }
 
-export const idOfTaking = ({ names, isTakeover }: Taking): string => digest([names, isTakeover], 8);
-
-const heldIn = (entries: Hold["entries"]): [string, HoldEntry][] =>
-  [...entries].filter(([, { isReleased }]) => !isReleased);
-
-/** It changes with the set, and with when each was held, so an approval that is left lying about approves nothing else. */
-export function tokenOf({ entries }: Hold): string {
-  const held = heldIn(entries).sort(([a], [b]) => compareText(a, b));
-  return digest(
-    held.map(([address, { id, since }]) => [address, id, since]),
-    12,
-  );
+export interface Judgement {
+  record: HoldRecord;
+  held: readonly Entry[];
 }
 
-function entryFor(taking: Taking, former: HoldEntry | undefined, now: number): HoldEntry {
-  const id = idOfTaking(taking);
-  if (former?.id === id) return former;
-  const { count, names, isTakeover, hasVolumes } = taking;
-  const needs = isTakeover ? "takeover" : hasVolumes ? "volume" : undefined;
-  // A takeover is held without the brake too, when nothing is stored, so its token cannot rest on a time.
-  const since = isTakeover ? 0 : former && !former.isReleased ? former.since : now;
-  return { since, count, names: names.slice(0, 3), id, needs };
+/**
+ * A digest of what goes, so a preview computes the same token as the operator. The same loss can come about twice, as
+ * when a cluster leaves a Binding, and the annotation that approved the first time must not approve the second.
+ */
+export function tokenOf(losses: readonly Entry[], usedToken: string | undefined): string {
+  const ids = losses.flatMap(({ id, count }) => (count > 0 ? id : []));
+  const token = digest(ids.sort(compareText), 12);
+  return token === usedToken ? digest(token, 12) : token;
 }
 
-/** Set if the deletions are too many. `of` stays as it was, since a mistake may create as much as it deletes. */
-function massOf({ mass }: Hold, entries: Hold["entries"], facts: HoldFacts): Hold["mass"] {
-  const { settings, takings, selectsNothing } = facts;
-  const count = heldIn(entries).reduce((sum, [, entry]) => sum + (entry.needs === "takeover" ? 0 : entry.count), 0);
-  const parts = [...takings.values()].reduce((sum, { of }) => sum + of - 1, 0);
-  const { of, before } = mass ?? { of: facts.own + parts, before: facts.recent };
-  const isMass = selectsNothing || (count + before > settings.above && count + before > settings.share * of);
-  return count > 0 && isMass ? { of, before } : undefined;
-}
+/** A hold that grows gets its full time again, but not more often than this, since each time is a write. */
+const restartAfterMs = ({ holdMs }: BrakeSettings): number => Math.min(60_000, holdMs / 10);
 
-export function nextHold(former: Hold, facts: HoldFacts): Hold {
-  const { takings, settings } = facts;
-  const entries = new Map([...former.entries].filter(([address]) => takings.has(address) || !facts.isOver(address)));
+function massOf(stored: Mass | undefined, pending: readonly Entry[], facts: HoldFacts): Mass | undefined {
+  const { settings, now } = facts;
+  const remaining = stored?.witnesses.filter((address) => !facts.isOver(address)) ?? [];
   // Undoing one mistake may leave objects to delete. Those are judged afresh.
-  const goesOn = heldIn(entries).length > 0;
-  for (const [address, taking] of takings) entries.set(address, entryFor(taking, entries.get(address), facts.now));
+  const former = remaining.length > 0 || pending.some(({ wasHeld }) => wasHeld) ? stored : undefined;
+  const addresses = new Set(pending.map(({ address }) => address));
+  const isInView = remaining.every((address) => addresses.has(address));
+  if (former && !isInView) return former;
+  // What there was stays as it was counted, since a mistake may create as much as it deletes.
+  const { of, before } = former ?? { of: facts.of, before: facts.gone };
+  const isEdited = facts.isEdited || former?.isEdited === true;
+  if (!isMassDeletion({ ...facts, pending, of, gone: before, isEdited }, settings)) return undefined;
 
-  const mass = massOf(goesOn ? former : NO_HOLD, entries, facts);
-  for (const [address, { needs }] of heldIn(entries))
-    if (!mass && !needs && takings.has(address)) entries.delete(address);
+  const count = countOf(pending);
+  const witnesses = remaining.length > 0 ? remaining : [...addresses].sort(compareText).slice(0, MAX_WITNESSES);
+  if (!former) return { of, before, since: now, count, isEdited, witnesses };
+  const restarts =
+    Number.isFinite(settings.holdMs) && count > former.count && now > former.since + restartAfterMs(settings);
+  return restarts ? { ...former, witnesses, since: now, count } : { ...former, witnesses };
+}
 
-  const isApproved = heldIn(entries).length > 0 && facts.approvals.has(tokenOf({ entries }));
-  for (const [address, entry] of heldIn(entries)) {
-    const isDue = !entry.needs && facts.hasPassed(entry.since + settings.holdMs);
-    if (isApproved || isDue) entries.set(address, { ...entry, isReleased: true });
-  }
-  return { entries, mass: heldIn(entries).length > 0 ? mass : undefined };
+function heldAmong(losses: readonly Entry[], isMass: boolean): Entry[] {
+  const isHeld = (loss: Entry): boolean => loss.approval !== undefined || (isMass && !isRequested(loss));
+  const holdsAny = losses.some((loss) => loss.count > 0 && isHeld(loss));
+  return holdsAny ? losses.filter((loss) => isHeld(loss) || loss.followsRest) : [];
+}
+
+export function judge(former: HoldRecord, facts: HoldFacts): Judgement {
+  const { settings, approvals, losses } = facts;
+  const approvedIds = new Map(former.approved.map(([address, id]) => [address, id]));
+  const isApproved = ({ address, id }: Entry): boolean =>
+    approvedIds.has(address) && (approvedIds.get(address) ?? id) === id;
+  const open = losses.filter((loss) => !isApproved(loss));
+  const counted = open.filter((loss) => loss.approval !== "takeover" && !isRequested(loss));
+  const mass = settings.holdMs > 0 ? massOf(former.mass, counted, facts) : undefined;
+  const held = heldAmong(open, mass !== undefined);
+
+  // It is shortened only once all have gone, since each change of it is a write.
+  const approved = former.approved.every(([address]) => facts.isOver(address)) ? [] : former.approved;
+  const usedToken = held.length > 0 || approvals.has(former.usedToken) ? former.usedToken : undefined;
+  const releasing = (released: readonly Entry[]): HoldRecord["approved"] => [
+    ...approved.filter(([address]) => !facts.isOver(address)),
+    ...released.map(({ address, id }): [string, string] => [address, id]),
+  ];
+  if (held.length === 0) return { record: { mass, approved, usedToken }, held };
+
+  // A preview sees at once what the operator may be shown bit by bit.
+  const token = [tokenOf(held, usedToken), tokenOf([...facts.recent, ...held], usedToken)].find((one) =>
+    approvals.has(one),
+  );
+  if (token) return { record: { approved: releasing(held), usedToken: token }, held: [] };
+  if (!mass || !facts.hasPassed(mass.since + settings.holdMs)) return { record: { mass, approved, usedToken }, held };
+  const remaining = new Set(heldAmong(held, false));
+  const due = held.filter((loss) => !remaining.has(loss));
+  return { record: { approved: releasing(due), usedToken }, held: [...remaining] };
 }
 
 /** What people are told of a hold. */
@@ -84,28 +101,31 @@ export interface HoldSummary {
   token: string;
   addresses: string[];
   deletions: number;
-  volumes: number;
   takeovers: number;
-  /** The first few, volumes first. */
+  hasData: boolean;
+  /** Whether nothing shows how the parent went. */
+  isUnexplained: boolean;
+  /** The first few, data first. */
   names: string[];
-  /** When the first deletions go ahead by themselves. Infinity if none will. */
+  /** When the deletions go ahead by themselves, data aside. Infinity if they will not. */
   until: number;
 }
 
-export function summaryOf(hold: Hold, { holdMs }: BrakeSettings): HoldSummary | undefined {
-  const isVolume = ([, { needs }]: [string, HoldEntry]): number => Number(needs === "volume");
-  const held = heldIn(hold.entries).sort((a, b) => isVolume(b) - isVolume(a) || compareText(a[0], b[0]));
+export function summaryOf({ held, record }: Judgement, { holdMs }: BrakeSettings): HoldSummary | undefined {
   if (held.length === 0) return undefined;
-  const entries = held.map(([, entry]) => entry);
-  const sum = (test: (entry: HoldEntry) => boolean): number =>
-    entries.filter(test).reduce((total, { count }) => total + count, 0);
+  const isData = ({ approval }: Entry): number => Number(approval === "data");
+  const shown = held.filter(({ count }) => count > 0);
+  shown.sort((a, b) => isData(b) - isData(a) || compareText(a.address, b.address));
+  const takeovers = shown.filter(({ approval }) => approval === "takeover").length;
+  const runsOut = record.mass && shown.some(({ approval }) => !approval);
   return {
-    token: tokenOf(hold),
-    addresses: held.map(([address]) => address),
-    deletions: sum(({ needs }) => needs !== "takeover"),
-    volumes: entries.filter(({ needs }) => needs === "volume").length,
-    takeovers: sum(({ needs }) => needs === "takeover"),
-    names: entries.slice(0, 3).flatMap(({ names }) => names),
-    until: entries.reduce((first, { needs, since }) => (needs ? first : Math.min(first, since + holdMs)), Infinity),
+    token: tokenOf(held, record.usedToken),
+    addresses: shown.map(({ address }) => address),
+    deletions: shown.reduce((sum, { count }) => sum + count, 0) - takeovers,
+    takeovers,
+    hasData: shown.some(isData),
+    isUnexplained: shown.some(({ isUnexplained }) => isUnexplained),
+    names: shown.slice(0, 3).flatMap(({ names }) => names.slice(0, 3)),
+    until: runsOut && record.mass ? record.mass.since + holdMs : Infinity,
   };
 }

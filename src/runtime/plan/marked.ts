@@ -1,8 +1,10 @@
+import type { KubeObject } from "../../kube/objects.js";
 import type { Kind } from "../api/kind.js";
-import { isSameAuthor, isStateItem, parentKey, type Mark, type ParentId } from "../api/mark.js";
-import { trackKey, type Source, type Tracker } from "../graph.js";
+import { isSameAuthor, isStateItem, parentKey, STATE_ITEMS, type Mark, type ParentId } from "../api/mark.js";
+import { Table, trackKey, UNTRACKED, type Source, type Tracker } from "../graph.js";
 import { ensure } from "../values.js";
 import { NONE } from "./claim.js";
+import type { Live } from "./facts.js";
 
 interface Estate {
   /** When the first of these objects was seen. */
@@ -17,11 +19,15 @@ export interface ItemsWithOutputs {
   stop(): void;
 }
 
+/** In seconds since the epoch, by the clock of its own cluster. */
+export const createdAt = ({ metadata }: KubeObject): number => Date.parse(metadata.creationTimestamp ?? "") / 1000 || 0;
+
 const itemKey = (parent: ParentId, item = ""): string => `${parentKey(parent)}|${item}`;
 
 /** The addresses of our objects, by the parent and item in their marks. */
 export class Marked {
   private readonly estates = new Map<string, Estate>();
+  private readonly newestTimes = new Table<string, number>();
   private readonly sources = new Map<string, Source>();
 
   private readonly listeners = new Map<string, (item: string) => void>();
@@ -48,6 +54,11 @@ export class Marked {
     return this.estates.get(key)?.since;
   }
 
+  /** When the newest object that a parent has had was made, as `createdAt` gives it. */
+  newest(parent: ParentId, reader: Tracker): number | undefined {
+    return this.newestTimes.get(parentKey(parent), reader);
+  }
+
   size(parent: ParentId): number {
     return this.estates.get(parentKey(parent))?.size ?? 0;
   }
@@ -60,14 +71,20 @@ export class Marked {
   move(
     { address, kind }: { address: string; kind: Kind },
     before: Mark | undefined,
-    after: Mark | undefined,
+    live: Live | undefined,
     isNews: () => boolean,
   ): void {
+    const after = live?.is === "ours" ? live.mark : undefined;
+    if (live && after && after.item !== STATE_ITEMS.dependent) this.date(parentKey(after), createdAt(live.object));
     if (after && !isSameAuthor(before, after)) this.file(address, after, kind);
     if (before && !isSameAuthor(after, before)) this.unfile(address, before, kind);
     if (this.sources.size === 0) return;
     const sources = [before, after].flatMap((mark) => (mark && this.sources.get(itemKey(mark, mark.item))) ?? []);
     if (sources.length > 0 && isNews()) for (const source of sources) source.changed();
+  }
+
+  private date(key: string, time: number): void {
+    if (time > (this.newestTimes.get(key, UNTRACKED) ?? -1)) this.newestTimes.set(key, time);
   }
 
   private file(address: string, mark: Mark, { incidental }: Kind): void {
@@ -87,6 +104,8 @@ export class Marked {
     if (!estate || !addresses?.delete(address)) return;
     if (!isStateItem(item) && !incidental) estate.size--;
     if (addresses.size === 0 && estate.byItem.delete(item)) this.listeners.get(parentKey(parent))?.(item);
-    if (estate.byItem.size === 0) this.estates.delete(parentKey(parent));
+    if (estate.byItem.size > 0) return;
+    this.estates.delete(parentKey(parent));
+    this.newestTimes.set(parentKey(parent), undefined);
   }
 }

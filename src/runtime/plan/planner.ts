@@ -1,13 +1,15 @@
 import type { ApiResource } from "../../kube/objects.js";
-import type { BrakeSettings, Holds } from "../api/holds.js";
+import type { BrakeSettings } from "../api/holds.js";
 import type { Kind } from "../api/kind.js";
 import type { Identity, ParentId } from "../api/mark.js";
 import { Table, UNTRACKED, type Graph, type Tracker, type Unknown } from "../graph.js";
 import type { Cache, Deadlines } from "../inputs/index.js";
 import { ensure } from "../values.js";
+import { Completions, isJob } from "./completions.js";
 import { Decisions } from "./decisions.js";
-import type { Claimant, Demand, MemberTerms, ParentState, Role, Word } from "./demand.js";
+import type { Claimant, Demand, MemberTerms, ParentState, Role, StoredRecord, Word } from "./demand.js";
 import { Demands } from "./demands.js";
+import { Dependents } from "./dependents.js";
 import { Echoes } from "./echoes.js";
 import type { Step, StepResult } from "./facts.js";
 import { Fates } from "./fates.js";
@@ -28,12 +30,14 @@ export interface PlannerHost {
   cache: Cache;
   deadlines: Deadlines;
   controllers: ReadonlyMap<string, ControllerTerms>;
+  stateNamespace: string;
   orphanGraceMs: number;
   pace: Pace;
   brake: BrakeSettings;
   /** For previews: they write no reports, and may show what comes of every stage. */
   skipsReports?: boolean;
   skipsWaits?: boolean;
+  countsAsDeleted?(id: ParentId): boolean;
   mayWrite(): boolean;
   threw(controller: string, error: unknown): void;
   totalsChanged(parent: ParentId): void;
@@ -53,13 +57,12 @@ export interface Usage {
 /** What derivations may know of outputs, beside what their reader tells them. */
 export interface OutputWatches {
   /** Undefined for a kind that is not watched. */
-  watchOf(type: string, reader: Tracker): { unknown?: Unknown; absent: boolean; denied: boolean } | undefined;
+  watchOf(type: string, reader: Tracker): { unknown?: Unknown; absent: boolean } | undefined;
   usageOf(type: string): Iterable<Usage>;
   followItems(parent: ParentId, listener: (item: string) => void): ItemsWithOutputs;
   /** Whether a problem kept the object at this address from being written, when it was last decided. */
   isTroubled(address: string): boolean;
-  /** What to store of a controller's holds. */
-  holdsOf(controller: string, reader: Tracker): Holds;
+  recordsOf(controller: string): StoredRecord[];
   /** The kinds on whose objects it reports, or did. */
   reportedKinds(controller: string, reader: Tracker): ApiResource[];
 }
@@ -71,6 +74,7 @@ export class Planner implements Demand, OutputWatches {
   readonly decisions: Decisions;
   readonly gate: Gate;
   private readonly marked: Marked;
+  private readonly dependents: Dependents;
   private readonly reports = new Map<string, Reports>();
   /** Undefined in a preview. */
   private readonly forReports?: ReportsHost;
@@ -82,11 +86,22 @@ export class Planner implements Demand, OutputWatches {
     const sightings = new Sightings(graph, cache, identity, marked, changed);
     const totalsChanged = (parent: ParentId): void => host.totalsChanged(parent);
     const outcomes = (this.outcomes = new Outcomes(new Workloads(cache, totalsChanged), totalsChanged));
+    const demands = new Demands({ identity, sightings, outcomes, echoes, now, changed });
+    const mayWrite = (): boolean => host.mayWrite();
+    this.dependents = new Dependents({
+      ...{ ...host, identity, graph, marked, sightings, mayWrite },
+      kindOf: (controller) => controllers.get(controller)?.parents,
+      want: (claimant, wishes) => demands.want(claimant, "dependent", wishes),
+    });
+    const fates = new Fates(marked, this.dependents, deadlines, host.orphanGraceMs);
+    const isForgotten = (controller: string, address: string): boolean =>
+      !this.decisions.at(address) && fates.areWishesKnown(controller, UNTRACKED);
     this.tables = {
       sightings,
-      demands: new Demands({ identity, sightings, outcomes, echoes, now, changed }),
+      demands,
+      completions: new Completions({ mayWrite, isForgotten }),
       order: new Order(changed),
-      fates: new Fates(marked, deadlines, host.orphanGraceMs),
+      fates,
       reservations: new Reservations(deadlines.clock, host.orphanGraceMs),
       holdsDeletions: host.brake.holdMs > 0,
       skipsWaits: host.skipsWaits ?? false,
@@ -97,13 +112,12 @@ export class Planner implements Demand, OutputWatches {
       deadlines,
     };
     const gate = (this.gate = new Gate({
-      ...{ settings: host.brake, graph, deadlines, marked, sightings, fates: this.tables.fates },
+      ...{ settings: host.brake, graph, deadlines, marked, sightings, fates, mayWrite },
       isOver: (address, reader) => this.decisions.isOver(address, reader),
-      mayWrite: () => host.mayWrite(),
       changed: totalsChanged,
     }));
     this.decisions = new Decisions(this.tables, { ...host, identity, graph, gate, outcomes, echoes });
-    if (!host.skipsReports) this.forReports = { identity, graph, cache, gate, outcomes, now, fates: this.tables.fates };
+    if (!host.skipsReports) this.forReports = { identity, graph, cache, gate, outcomes, now, fates };
   }
 
   started(step: Step): void {
@@ -116,6 +130,7 @@ export class Planner implements Demand, OutputWatches {
 
   parents(controller: string, unknown: Unknown | undefined): void {
     this.tables.fates.setParents(controller, unknown);
+    if (unknown?.problem?.reason === "CRDMissing") this.dependents.crdIsMissing(controller);
   }
 
   parent(id: ParentId, state: ParentState): void {
@@ -124,6 +139,7 @@ export class Planner implements Demand, OutputWatches {
       reservations.reserve(this.marked.all(id).flatMap((address) => sightings.place(address) ?? []));
     sightings.assign(id, state.is === "present" && state.isAssigned);
     fates.setParent(id, state);
+    this.dependents.setParent(id, state);
   }
 
   want(claimant: Claimant, role: Role, word: Word): void {
@@ -150,12 +166,11 @@ export class Planner implements Demand, OutputWatches {
     this.tables.members.set(controller, terms);
   }
 
-  holds(controller: string, stored: Holds | undefined): void {
-    this.gate.brake.load(controller, stored);
-  }
-
-  holdsOf(controller: string, reader: Tracker): Holds {
-    return this.gate.brake.record(controller, reader);
+  recordsOf(controller: string): StoredRecord[] {
+    const { completions, controllers } = this.tables;
+    const records: StoredRecord[] = [this.gate.brake.recordOf(controller), this.dependents.recordOf(controller)];
+    if (controllers.get(controller)?.writes.some(isJob)) records.push(completions.recordOf(controller));
+    return records;
   }
 
   tidy(): void {
@@ -172,7 +187,7 @@ export class Planner implements Demand, OutputWatches {
     this.tables.sightings.unwatch(type);
   }
 
-  watchOf(type: string, reader: Tracker): { unknown?: Unknown; absent: boolean; denied: boolean } | undefined {
+  watchOf(type: string, reader: Tracker): { unknown?: Unknown; absent: boolean } | undefined {
     return this.tables.sightings.feedOf(type, reader);
   }
 

@@ -1,38 +1,28 @@
-import type { Step } from "./facts.js";
+import type { Entry } from "./hold.js";
 
 const WINDOW_MS = 60_000;
 
-/** One object is deleted once, however often that is tried. Each update of it takes something else. */
-const keyOf = ({ address, claim, judged }: Step): string =>
-  claim ? `${address}@${judged?.metadata.resourceVersion}` : address;
-
 /** One parent's deletions of the last minute, so that those which trickle in count together. */
 export class Recent {
-  /** The oldest first. `own` is how much the parent had then. */
-  private readonly sent = new Map<string, { at: number; count: number; own: number }>();
-  private total = 0;
+  /** By address and id, the oldest first. `of` is how much the parent had then. */
+  private readonly sent = new Map<string, { at: number; loss: Entry; of: number }>();
 
-  add(step: Step, count: number, own: number, now: number): void {
-    this.remove(keyOf(step));
-    this.sent.set(keyOf(step), { at: now, count, own });
-    this.total += count;
+  add(loss: Entry, of: number, now: number): void {
+    this.forget(loss);
+    this.sent.set(loss.address + loss.id, { at: now, loss, of });
   }
 
-  /** For a step that is proposed again, and so has not happened. */
-  forget(step: Step): void {
-    this.remove(keyOf(step));
+  /** For a loss that is pending again, and so has not happened. */
+  forget({ address, id }: Pick<Entry, "address" | "id">): void {
+    this.sent.delete(address + id);
   }
 
-  at(now: number): { count: number; own: number } {
-    for (const [key, { at, own }] of this.sent) {
-      if (at > now - WINDOW_MS) return { count: this.total, own };
-      this.remove(key);
+  at(now: number): { losses: Entry[]; of: number } {
+    for (const [key, { at }] of this.sent) {
+      if (at > now - WINDOW_MS) break;
+      this.sent.delete(key);
     }
-    return { count: 0, own: 0 };
-  }
-
-  private remove(key: string): void {
-    this.total -= this.sent.get(key)?.count ?? 0;
-    this.sent.delete(key);
+    const sent = [...this.sent.values()];
+    return { losses: sent.map(({ loss }) => loss), of: sent[0]?.of ?? 0 };
   }
 }

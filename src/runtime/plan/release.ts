@@ -22,7 +22,7 @@ function deletion({ kind }: Facts, { object: live, mark }: Ours, purpose: "prune
 /** Removes an object that is unsafe as it stands. No doubt about wishes delays that. */
 export function withdraw(facts: Facts, live: Ours): Verdict {
   const action = isUnneeded(facts, live) ? deletion(facts, live, "withdraw") : undefined;
-  return { standing: "lost", outcome: facts.history.failure?.problem ?? "pending", action };
+  return { standing: "lost", outcome: facts.history.failure?.problem ?? "pending", action, goes: "withdrawn" };
 }
 
 /** Deletes an object whose change the server has just refused as immutable, if its claim asks for that. */
@@ -62,9 +62,10 @@ export function decideUnclaimed(facts: Facts, live: Ours): Verdict {
   }
   if (fate.is === "orphaned" && !fate.isGraceOver) return stays;
 
-  if (!isUnneeded(facts, live) || facts.doubtedControllers.has(mark.controller)) return waits;
-  if (mark.shared && !facts.areWishesKnown) return { ...waits, chore: pruningHeld(facts) };
-  return { ...waits, chore, action: deletion(facts, live, fate.is === "orphaned" ? "sweep" : "prune") };
+  const goes: Verdict = { ...waits, goes: "pruned" };
+  if (!isUnneeded(facts, live) || facts.doubtedControllers.has(mark.controller)) return goes;
+  if (mark.shared && !facts.areWishesKnown) return { ...goes, chore: pruningHeld(facts) };
+  return { ...goes, chore, action: deletion(facts, live, fate.is === "orphaned" ? "sweep" : "prune") };
 }
 
 /** Someone else's object, which goes only as it was judged. */

@@ -82,10 +82,15 @@ export class Sightings implements LiveOutputs {
     return this.watches.get(type, reader)?.feed;
   }
 
-  isAnyLoading(reader: Tracker): boolean {
-    return [...this.watches.entries()].some(
-      ([type, { feed }]) => feed.unknown && !feed.unknown.problem && this.feedOf(type, reader),
-    );
+  /** Default: in any cluster. */
+  isAnyLoading(reader: Tracker, cluster?: string): boolean {
+    const watches = [...this.watches.entries()].filter(([, { kind }]) => kind.cluster === (cluster ?? kind.cluster));
+    return watches.some(([type, { feed }]) => feed.unknown && !feed.unknown.problem && this.feedOf(type, reader));
+  }
+
+  /** Whether there may be objects of ours that cannot be seen. */
+  isAnyUnknown(): boolean {
+    return [...this.watches.entries()].some(([, { feed }]) => feed.unknown && !feed.absent);
   }
 
   seen({ kind, sighting }: Place): Seen {
@@ -292,7 +297,7 @@ export class Sightings implements LiveOutputs {
     const isNews = (): boolean =>
       before?.is !== after?.is || differsMeaningfully(entry.kind, before?.object, after?.object);
     if (entry.source && isNews()) entry.source.changed();
-    this.marked.move(entry, formerMark, markIn(sighting), isNews);
+    this.marked.move(entry, formerMark, after, isNews);
   }
 }
 

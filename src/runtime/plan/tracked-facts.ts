@@ -1,20 +1,24 @@
 import type { ObjectName } from "../../kube/objects.js";
 import { isRemote, type Kind } from "../api/kind.js";
+import type { Permission } from "../api/loss.js";
 import { isStateItem, parentKey, parseAddress, type Mark, type ParentId } from "../api/mark.js";
+import type { Problem } from "../api/problem.js";
 import { partOf } from "../api/workloads.js";
 import { UNTRACKED, type Table, type Tracker } from "../graph.js";
 import type { Cache, Deadlines } from "../inputs/index.js";
 import type { Claim } from "./claim.js";
+import type { Completions } from "./completions.js";
 import type { MemberTerms } from "./demand.js";
 import type { Demands, Wanted } from "./demands.js";
 import type { Facts, Fate, History, Neighbour, RemovalWish, Seen } from "./facts.js";
 import type { Fates } from "./fates.js";
 import type { Order } from "./order.js";
 import type { Reservations } from "./reservations.js";
-import { markIn, type Place, type Sightings } from "./sightings.js";
+import { liveIn, markIn, type Place, type Sightings } from "./sightings.js";
 
 /** What the planner knows of a running controller. */
 export interface ControllerTerms {
+  parents: Kind;
   writes: readonly Kind[];
   doors: readonly Kind[];
   /** The labels that its reports may set. */
@@ -28,6 +32,7 @@ export interface Tables {
   demands: Demands;
   order: Order;
   fates: Fates;
+  completions: Completions;
   reservations: Reservations;
   holdsDeletions: boolean;
   skipsWaits: boolean;
@@ -125,12 +130,28 @@ export class TrackedFacts implements Facts {
   }
 
   get isDoor(): boolean {
-    const controller = this.mark && this.tables.controllers.get(this.mark.controller);
+    const controller =
+      this.mark && !isStateItem(this.mark.item) ? this.tables.controllers.get(this.mark.controller) : undefined;
     return controller?.doors.some(({ type }) => type === this.kind.type) === true;
   }
 
+  hasSucceeded(claim?: Claim): boolean | "loading" | Problem {
+    return this.tables.completions.hasSucceeded(this.place, claim, this.reader);
+  }
+
   get fate(): Fate {
-    return this.mark ? this.tables.fates.fateOf(this.mark, this.neighbours, this.reader) : { is: "kept" };
+    const live = liveIn(this.place.sighting);
+    if (live?.is !== "ours") return { is: "kept" };
+    const isOurWrite = this.history.writtenAt !== undefined;
+    return this.tables.fates.fateOf(live, isOurWrite, this.neighbours, this.reader);
+  }
+
+  get isParentGone(): boolean {
+    return this.mark !== undefined && !this.tables.fates.parent(parentKey(this.mark), this.reader);
+  }
+
+  get permission(): Permission | undefined {
+    return this.mark && this.tables.fates.permissionOf(this.mark, this.reader);
   }
 
   get areOutputsKnown(): boolean {
@@ -138,7 +159,7 @@ export class TrackedFacts implements Facts {
     const isListed = ({ type }: Kind): boolean => {
       const feed = this.tables.sightings.feedOf(type, this.reader);
       // A kind without a CRD has no objects.
-      return feed !== undefined && (!feed.unknown || feed.absent || (feed.denied && !this.mark?.guards));
+      return feed !== undefined && (!feed.unknown || feed.absent);
     };
     return controller !== undefined && (isStateItem(this.mark?.item) || controller.writes.every(isListed));
   }

@@ -8,7 +8,7 @@ import { inlineConnection, type Connection } from "../../kube/kubeconfig.js";
 import type { WatchTimings } from "../../kube/list-watch.js";
 import { systemClock, type Clock } from "../../kube/time.js";
 import type { Controller } from "../api/controller.js";
-import { NO_BRAKE, type BrakeSettings } from "../api/holds.js";
+import { DEFAULT_BRAKE, type BrakeSettings } from "../api/holds.js";
 import { currentHolder, leaseName, LEASES } from "../api/lease.js";
 import type { Identity } from "../api/mark.js";
 import { describeRef, refTo } from "../api/problem.js";
@@ -40,7 +40,7 @@ export interface OperatorOptions {
   /** The flags that decide what is derived, to be published on the Lease. */
   settings?: Readonly<Record<string, string>>;
   orphanGraceMs?: number;
-  /** Default: off. */
+  /** Default: on. */
   brake?: BrakeSettings;
   /** Default: `0`, which turns either off. */
   metricsAddress?: string;
@@ -59,7 +59,7 @@ const DEFAULTS = {
   metricsAddress: "0",
   probeAddress: "0",
   clock: systemClock,
-  brake: NO_BRAKE,
+  brake: DEFAULT_BRAKE,
 };
 
 /** The engine on a real cluster, with status, Events, leader election, probes and metrics around it. */

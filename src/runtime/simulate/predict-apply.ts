@@ -2,8 +2,9 @@ import { mayBeCustom } from "../../kube/groups.js";
 import { withDigitsOf } from "../../kube/integers.js";
 import { parseJson } from "../../kube/json.js";
 import { groupOf, isRecord, LAST_APPLIED, type AnyObject, type Metadata } from "../../kube/objects.js";
+import type { Kind } from "../api/kind.js";
 import { merge } from "../clusters/index.js";
-import { own } from "../values.js";
+import { equal, own } from "../values.js";
 
 /** Server-side, and client-side. What any other manager has set, an apply by kubectl leaves. */
 const APPLIERS = ["kubectl", "kubectl-client-side-apply"];
@@ -89,4 +90,17 @@ export function predictUserApply(stored: AnyObject | undefined, applied: AnyObje
     { ...applied, spec: withDefaults(stored, applied) },
   );
   return { ...(content as AnyObject), metadata, status: stored.status };
+}
+
+/** The brake judges an edit of a parent more strictly than a change around it, and tells them apart by the generation. */
+export function withGeneration(kinds: readonly Kind[], before: AnyObject | undefined, after: AnyObject): AnyObject {
+  const { schema } = kinds.find(({ group, kind }) => kind === after.kind && group === groupOf(after.apiVersion)) ?? {};
+  // Only one of the two may have its defaults.
+  if (
+    !before ||
+    !schema ||
+    equal(schema.spec.safeParse(before.spec ?? {}).data, schema.spec.safeParse(after.spec ?? {}).data)
+  )
+    return after;
+  return { ...after, metadata: { ...after.metadata, generation: (before.metadata.generation ?? 0) + 1 } };
 }

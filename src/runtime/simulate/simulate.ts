@@ -1,12 +1,12 @@
 import { Client } from "../../kube/client.js";
 import type { DiscoveredResource } from "../../kube/objects.js";
 import { inlineConnection, type Connection } from "../../kube/kubeconfig.js";
-import { compareText, type AnyObject, type ApiResource, type ObjectName } from "../../kube/objects.js";
+import { compareText, nameKey, type AnyObject, type ApiResource, type ObjectName } from "../../kube/objects.js";
 import { NAME_LABEL } from "../../kube/selectors.js";
 import { frozenClock } from "../../kube/time.js";
 import type { Controller } from "../api/controller.js";
 import { Namespace, Secret } from "../api/core-kinds.js";
-import { NO_BRAKE, type BrakeSettings } from "../api/holds.js";
+import { DEFAULT_BRAKE, type BrakeSettings } from "../api/holds.js";
 import { isStateItem, parentKey, type Author, type Identity } from "../api/mark.js";
 import { describeRef, refTo, type Problem, type Ref } from "../api/problem.js";
 import { partOf } from "../api/workloads.js";
@@ -164,12 +164,17 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
     orphanGraceMs: 0,
     urls: options.fetchUrls ? "once" : "never",
     observer: { ...options.observer, wrote },
-    brake: options.brake ?? NO_BRAKE,
+    brake: options.brake ?? DEFAULT_BRAKE,
     mayWrite: () => restless === undefined,
     track: (promise) => void track(promise),
     clock,
     pace: previewPace,
     skipsReports: true,
+    countsAsDeleted: ({ controller, parent }) => {
+      const kind = options.controllers.find(({ name }) => name === controller)?.for.kind;
+      // Files are all there is, so a parent that they lack has been deleted.
+      return !clusters || deleted?.some((ref) => ref.kind === kind && nameKey(ref) === parent) === true;
+    },
     derivesEveryItem: true,
     skipsWaits: options.skipsWaits,
     assumptions: {

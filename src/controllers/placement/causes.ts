@@ -1,0 +1,53 @@
+// Why a copy leaves a cluster, for the brake.
+import { defineMemo, describeRef, groupOf, Namespace } from "../../runtime/index.js";
+import type { ApiResource, CauseOf, Reader, Ref } from "../../runtime/index.js";
+import { ManagedCluster, type BindingPolicy } from "./api.js";
+import { canMatch, rulesIn, type Rule } from "./clauses.js";
+import type { Selection } from "./selection.js";
+
+const remainingClusters = defineMemo({
+  name: "clusters that are not being deleted",
+  compute: (read): ReadonlySet<string> =>
+    new Set(read.list(ManagedCluster).flatMap(({ metadata }) => (metadata.deletionTimestamp ? [] : metadata.name))),
+});
+
+/** Undefined stands for all, and so it does while the Namespaces cannot be read. */
+function namespacesOf({ namespaces, namespaceSelectors }: Rule, read: Reader): ReadonlySet<string> | undefined {
+  if (!namespaceSelectors) return namespaces && new Set(namespaces);
+  const { value: selected, problem } = read.attempt(() =>
+    namespaceSelectors.flatMap((selector) => read.list(Namespace, { selector })),
+  );
+  return problem ? undefined : new Set(selected.map(({ metadata }) => metadata.name));
+}
+
+export function causesFor(
+  { spec }: BindingPolicy,
+  { types }: Selection,
+  destinations: readonly string[],
+  read: Reader,
+): CauseOf {
+  const registered = read.memo(remainingClusters);
+  const selected = new Set(destinations);
+  const rules = rulesIn(spec.downsync).map((rule) => ({ rule, namespaces: namespacesOf(rule, read) }));
+
+  function subjectOf(object: Ref): string {
+    const { apiVersion, kind, namespace } = object;
+    // A Binding's entry has its resource in place of its kind.
+    const isIts = ({ group, ...names }: ApiResource): boolean =>
+      group === groupOf(apiVersion) && (names.kind === kind || names.plural === kind);
+    const type = types.map((one) => one.type).find(isIts);
+    if (!type || namespace === undefined) return describeRef({ ...object, kind: type?.kind ?? kind });
+    const isReached = rules.some(
+      ({ rule, namespaces }) => canMatch(rule, type) && namespaces?.has(namespace) !== false,
+    );
+    return isReached ? describeRef(object) : `Namespace ${namespace}`;
+  }
+
+  return ({ cluster, ...object }) => {
+    if (cluster !== undefined && !selected.has(cluster)) {
+      // One wrong letter in a label or a selector empties a whole cluster, however little it runs.
+      return { subject: `ManagedCluster ${cluster}`, hold: registered.has(cluster) ? "always" : "never" };
+    }
+    return { subject: subjectOf(object) };
+  };
+}
