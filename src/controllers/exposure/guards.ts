@@ -175,7 +175,7 @@ export function guardFor(
   const revokes = !!live && sendersIn(live).some((sender) => !allowed.has(sender));
   const isStuck = isFrozen && (!live || revokes || guardIn(live).isStuck);
   const metadata = { ...content.metadata, annotations: isStuck ? { [STUCK]: "true" } : undefined };
-  return output(EnvoyFilter, { ...content, metadata }, { revokes, urgent: !live });
+  return output(EnvoyFilter, { ...content, metadata }, { revokes, urgent: !live || revokes });
 }
 
 export const liveGuards = (read: Reader): Guard[] => read.outputs(EnvoyFilter).map(guardIn);

@@ -21,6 +21,7 @@ import { titleOf } from "./contenders.js";
 import { allowListOf } from "./guards.js";
 import { Ingress } from "./ingress.js";
 import { PeerPolicy } from "./peers.js";
+import { permissionOf } from "./permission.js";
 import { hold, serve } from "./serve.js";
 import { isPermitted, liveFor, mayStay, urlsOf } from "./serving.js";
 import { siteOf } from "./subset.js";
@@ -53,7 +54,10 @@ function derive(exposure: Exposure, options: MeshOptions, read: Reader): ParentR
   // A move to pods where one of the hosts is taken must not end that host's service where it is now.
   const wanted = wantedHosts(exposure);
   const dropsLiveHost = live.entrances.flatMap(hostsIn).some((host) => wanted.includes(host) && !hosts.includes(host));
-  let result: Result = { objects: [], reason: `refused: ${problems[0]?.reason}` };
+  const permission = permissionOf(exposure, live, read);
+  // The brake may hold routes that have lost their permission, and their lists must follow changes meanwhile.
+  const { objects = [] } = permission?.withdrawnFrom ? hold(situation) : {};
+  let result: Result = { objects, reason: `refused: ${problems[0]?.reason}` };
   if ((hosts.length === 0 || dropsLiveHost) && mayStay(exposure, live, read))
     result = { ...result, ...hold(situation) };
   else if (profile && hosts.length > 0) {
@@ -68,6 +72,7 @@ function derive(exposure: Exposure, options: MeshOptions, read: Reader): ParentR
   const { status, notes, times, problems: expiring } = certificateFacts(credentials?.certificate, read);
   return {
     ...result,
+    permission,
     problems: [...problems, ...(result.problems ?? []), ...expiring, ...(profile ? noPodsWarning(profile, read) : [])],
     status: { ...status, urls, upstreamProtocol, addresses: parent && addressesOf(parent) },
     notes: [
@@ -85,11 +90,21 @@ function deriveOrWithdraw(exposure: Exposure, options: MeshOptions, read: Reader
   const { value, problem } = read.attempt(() => derive(exposure, options, read));
   if (value) return value;
   // The failure is thrown, by reading again.
-  if (isPermitted(exposure, liveFor(read), read)) return derive(exposure, options, read);
-  return { objects: [], problems: [problem], reason: "its permission was withdrawn" };
+  const live = liveFor(read);
+  if (isPermitted(exposure, live, read)) return derive(exposure, options, read);
+  return {
+    objects: [],
+    permission: permissionOf(exposure, live, read),
+    problems: [problem],
+    reason: "its permission was withdrawn",
+  };
 }
 
-const DOORS = [Gateway, VirtualService, ListenerSet, HTTPRoute, TLSRoute];
+/** Each is a door, or serves only one. A filter that outstayed its route would bind the host's next owner. */
+const WRITES = [
+  ...[Secret, ConfigMap, DestinationRule, EnvoyFilter, BackendTLSPolicy, ReferenceGrant],
+  ...[Gateway, VirtualService, ListenerSet, HTTPRoute, TLSRoute],
+];
 
 const controller = (options: MeshOptions): Controller =>
   defineController({
@@ -105,8 +120,8 @@ const controller = (options: MeshOptions): Controller =>
       BackendTLSPolicy,
       PeerPolicy,
     ],
-    writes: [Secret, ConfigMap, DestinationRule, EnvoyFilter, BackendTLSPolicy, ReferenceGrant, ...DOORS],
-    doors: DOORS,
+    writes: WRITES,
+    doors: WRITES,
     deletes: [Ingress],
     gauges: EXPIRY_GAUGE,
     derive: ({ parent, read }) => deriveOrWithdraw(parent, options, read),

@@ -55,7 +55,7 @@ export const routedAt = (entrance: Entrance, { routes }: Serving): string[] =>
     routes.some((route) => route.entrances.includes(entrance.key) && route.hosts.includes(host)),
   );
 
-function isGuarded(live: Serving, read: Reader): boolean {
+export function isGuarded(live: Serving, read: Reader): boolean {
   const holdsAt = (entrance: Entrance): boolean => {
     const pods = podsOfEntrance(entrance);
     const hasGuard = (host: string): boolean =>

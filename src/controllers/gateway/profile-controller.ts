@@ -9,8 +9,7 @@ import { currentLists, LIST_AGE_GAUGE, listsState, type Lists, type ListsState }
 import { describeSelector } from "./matching.js";
 import { noPodsWarning, Pod } from "./overlap.js";
 import { addressesOf, addressNotes, parentOf } from "./parent.js";
-
-const NAME = "gateway-profile";
+import { PROFILE_CONTROLLER } from "./profile.js";
 
 /** What any controller reads to judge a profile's pods. */
 export const PROFILE_READS = [GatewayProfile, Namespace, Secret, ConfigMap, Backend, Pod, ParentGateway, GatewayClass];
@@ -19,14 +18,14 @@ export const PROFILE_READS = [GatewayProfile, Namespace, Secret, ConfigMap, Back
 export const listsOfProfile = defineMemo({
   name: "address lists of",
   compute(read, name: string): Lists["allowed"] {
-    const saved = read.stateOf({ controller: NAME, parent: name }) as ListsState | undefined;
+    const saved = read.stateOf({ controller: PROFILE_CONTROLLER, parent: name }) as ListsState | undefined;
     return currentLists(read.get(GatewayProfile, { name })?.spec ?? {}, saved, false, read).allowed;
   },
 });
 
 /** Writes only its lists. It tells the administrator of a fault before any tenant meets it. */
 export const profileController = defineController({
-  name: NAME,
+  name: PROFILE_CONTROLLER,
   for: GatewayProfile,
   reads: PROFILE_READS,
   state: listsState,
@@ -47,6 +46,7 @@ export const profileController = defineController({
       : `pods ${describeSelector(selector)} in ${namespace}`;
     return {
       state: lists.state,
+      selectsNothing: unmatched.selectsNothing,
       status: { ...facts.status, addresses: addressesOf(gateway), sources: parent.spec.sources && lists.statuses },
       times: { ...facts.times, ...lists.times },
       reason: "a profile only describes gateway pods",

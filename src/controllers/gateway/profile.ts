@@ -1,7 +1,9 @@
 // What a profile permits.
-import { refTo, type Attempt, type Problem, type Reader } from "../../runtime/index.js";
+import { refTo, type Attempt, type Permission, type Problem, type Reader } from "../../runtime/index.js";
 import { GatewayProfile, type Use } from "./api.js";
 import { wildcardsOver } from "./matching.js";
+
+export const PROFILE_CONTROLLER = "gateway-profile";
 
 export function profileNamed(name: string, read: Reader): Attempt<GatewayProfile> {
   const { value, problem } = read.attempt(() => read.get(GatewayProfile, { name }));
@@ -47,6 +49,16 @@ function namespaceRefusal(profile: GatewayProfile, namespace: string, read: Read
     remedy: "Ask its administrator to select the namespace in spec.allow.namespaceSelectors.",
   };
 }
+
+/** For the brake, which judges together all the routes that one profile withdraws. */
+export const permissionBy = ({ metadata }: GatewayProfile, withdrawnFrom?: string): Permission => ({
+  from: { controller: PROFILE_CONTROLLER, parent: metadata.name },
+  withdrawnFrom,
+});
+
+/** All of a tenant's routes go for one cause when its namespace is no longer selected. */
+export const tenantRefusedBy = (profile: GatewayProfile, namespace: string, read: Reader): string | undefined =>
+  namespaceRefusal(profile, namespace, read) && `Namespace ${namespace}`;
 
 /** The profile's host patterns as they apply to one namespace. */
 export const hostPatterns = ({ spec }: GatewayProfile, namespace: string): string[] =>

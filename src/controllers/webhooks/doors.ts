@@ -91,7 +91,9 @@ function guardsAt(
   const routesOf = (item: string): Placement[] => livePlacements(ingress, home, read, item);
   const pastLimit = new Map<string, ReadonlySet<string>>();
   const isGuarded = ({ item, namespace, prefix, source, isAmbiguous }: Applicant): boolean => {
-    if (!allowed.get(source)?.length || (profile && refusalBy(profile, namespace, "Webhooks", read))) return false;
+    if (!allowed.get(source)?.length) return false;
+    // The brake may hold a route that has lost its permission, and that would be no use if its path were closed.
+    if (profile && refusalBy(profile, namespace, "Webhooks", read) && routesOf(item).length === 0) return false;
     const isPastLimit = ensure(pastLimit, namespace, () => read.memo(pastNamespaceLimit, namespace)).has(
       item.slice(namespace.length + 1),
     );

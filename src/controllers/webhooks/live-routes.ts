@@ -7,7 +7,7 @@ import { parentOf } from "../gateway/parent.js";
 import { profileIfKnown, refusalBy } from "../gateway/profile.js";
 import { backendFor, routesFor } from "./backends.js";
 import type { Door } from "./doors.js";
-import type { Endpoint } from "./endpoints.js";
+import { soundEndpoints, type Endpoint } from "./endpoints.js";
 import { prefixOf, type EventSource } from "./event-source.js";
 import { ruleName, type PathRule, type Subject } from "./objects.js";
 import { entranceKey, isBelievable, isSameDoor, recordOf, type Placement } from "./placement.js";
@@ -72,6 +72,12 @@ export function soundRules(
 function leadsToAlias({ rules }: LiveRoute, read: Reader): boolean {
   const { value, problem } = read.attempt(() => rules.some(({ service }) => isAlias(read.get(Backend, service))));
   return !problem && value;
+}
+
+/** Whether a route may stand as it is, its permission aside. */
+export function isSafe(route: LiveRoute, eventSource: EventSource, read: Reader): boolean {
+  const { revokes } = soundRules(route, soundEndpoints(eventSource).passed, eventSource, read);
+  return route.isCovered && !revokes && !leadsToAlias(route, read);
 }
 
 /** Leaves routes where they are, less whatever is no longer safe or permitted. */

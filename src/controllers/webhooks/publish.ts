@@ -23,6 +23,7 @@ import { examine, hold, soundRules, type LiveRoute } from "./live-routes.js";
 import { neighbourhoodOf, pathConflict } from "./neighbours.js";
 import { ruleName, type PathRule, type Subject } from "./objects.js";
 import { optInOf } from "./opt-in.js";
+import { permissionOf } from "./permission.js";
 import { entranceKey, isSameDoor } from "./placement.js";
 import { withSecretValues } from "./secret-values.js";
 import { serviceOf, throughService } from "./service.js";
@@ -189,8 +190,10 @@ function judge(ingress: WebhookIngress, eventSource: EventSource, offer: Offer, 
   const counts = { eventSources: 1 };
   const profile = profileIfKnown(ingress.spec.gatewayProfile, read);
   const refusal = profile && refusalBy(profile, eventSource.metadata.namespace ?? "", "Webhooks", read);
+  const permission = profile && permissionOf(eventSource, live, profile, read);
   if (refusal)
     return {
+      permission,
       reason: refusal.reason === "UseNotAllowed" ? "the profile is not for webhooks" : "namespace not selected",
       problems: [refusal],
       counts,
@@ -209,6 +212,7 @@ function judge(ingress: WebhookIngress, eventSource: EventSource, offer: Offer, 
   const result = routeEndpoints({ ingress, offer, subject, live, read });
   return {
     ...result,
+    permission,
     problems: [...problems, ...(result.problems ?? [])],
     counts: { ...counts, ...result.counts },
   };

@@ -1,0 +1,133 @@
+// Mistakes in a GatewayProfile, which many Exposures and EventSources pay for.
+import { describe, expect, it } from "vitest";
+import { issue } from "../support/certificates.js";
+import { useCluster } from "../support/cluster.js";
+import { argoService, converge, eventSource, exposure, gatewayPod, profile, service } from "../support/gateways.js";
+import { tlsSecret, webhookIngress, withMetadata } from "../support/gateways.js";
+import { namespace, secret } from "../support/manifests.js";
+
+const wildcard = tlsSecret(await issue("wildcard", { hosts: ["*.example.org"] }));
+const TENANTS = { namespaceSelectors: [{ matchLabels: { tenant: "true" } }] };
+const TYPO = { namespaceSelectors: [{ matchLabels: { tenat: "true" } }] };
+const numbers = (length: number) => Array.from({ length }, (_, index) => index);
+
+/** One whose status has yet to show its generation has just been edited. */
+const edited = (allow: object) => withMetadata(profile({}, { ...TENANTS, ...allow }), { generation: 2 });
+
+const tenant = (name: string, exposures: number, spec: (index: number) => object = () => ({})) => [
+  namespace(name, { tenant: "true" }),
+  service(name, "api"),
+  numbers(exposures).map((index) => exposure(name, `${name}-${index}`, spec(index))),
+];
+const tenants = (count: number, spec?: (name: string) => object) =>
+  numbers(count).map((index) => tenant(`t${index}`, 1, () => spec?.(`t${index}`) ?? {}));
+
+async function after(world: object[], change: object[]) {
+  const before = await converge([wildcard, profile({}, TENANTS), world]);
+  const { simulation, live, ...rest } = await converge([wildcard, profile({}, TENANTS), world, change], before);
+  const routesIn = (objects) => objects.filter(({ kind }) => kind === "VirtualService").length;
+  const heldBy = simulation.view.holds().map(({ ref }) => `${ref.kind} ${ref.name}`);
+  return { ...rest, live, before, heldBy, lost: routesIn(before.live) - routesIn(live) };
+}
+
+describe("is held on the profile, and changes nothing", () => {
+  const twoHosts = (name: string) => ({ hosts: [`${name}.example.org`, `${name}.example.net`] });
+  it.each([
+    ["a selector's typo, with many tenants", tenants(12), TYPO],
+    ["a typo in the hosts of one tenant", tenant("blue", 12), { hosts: ["*.exmaple.org"] }],
+    ["a typo in one of every tenant's two hosts", tenants(12, twoHosts), { hosts: ["*.example.org", "*.exmaple.net"] }],
+    ["an edit that leaves no route at all", tenants(2), { uses: ["Webhooks"] }],
+  ])("%s", async (_, world, allow) => {
+    const { heldBy, changes, status } = await after(world, [edited(allow)]);
+    expect(heldBy).toEqual(["GatewayProfile edge"]);
+    expect(changes.filter(({ ref }) => !ref.name.startsWith("zz-reserved"))).toEqual([]);
+    expect(status("edge").conditions[0]).toMatchObject({ status: "False", reason: "DeletionsHeld" });
+  });
+
+  it("the labels of most namespaces", async () => {
+    const { heldBy, lost } = await after(
+      tenants(12),
+      numbers(11).map((index) => namespace(`t${index}`, { tenat: "true" })),
+    );
+    expect([heldBy, lost]).toEqual([["GatewayProfile edge"], 0]);
+  });
+
+  it("webhooks too, whose paths stay open to their senders", async () => {
+    const hooks = numbers(3).flatMap((index) => {
+      const source = eventSource(`t${index}`, "orders");
+      return [
+        namespace(`t${index}`, { tenant: "true" }),
+        secret(`t${index}`, "s", { k: "token" }),
+        source,
+        argoService(source),
+      ];
+    });
+    const { heldBy, changes, before } = await after([webhookIngress(), hooks], [edited(TYPO)]);
+    expect([heldBy, changes, before.ofKind("VirtualService").length]).toEqual([["GatewayProfile edge"], [], 3]);
+  });
+});
+
+describe("is never held", () => {
+  const world = [tenant("big", 12), tenant("small", 1)];
+  const named = { namespaceSelectors: [{ matchLabels: { "kubernetes.io/metadata.name": "small" } }] };
+  it.each([
+    ["a tenant that loses its label", world, namespace("big", {}), 12],
+    ["the only tenant that does", tenant("big", 12), namespace("big", {}), 12],
+    ["a tenant that the selectors leave out", world, edited(named), 12],
+    ["one host", world, edited({ hosts: numbers(12).map((index) => `big-${index}.example.org`) }), 1],
+  ])("%s", async (_, world, change, routes) => {
+    expect(await after(world, [change])).toMatchObject({ heldBy: [], lost: routes });
+  });
+
+  it("a narrower list, or a first one, while the routes are held", async () => {
+    const listed = (cidr: string) => exposure("t0", "t0-0", { allowFrom: { cidrs: [cidr] } });
+    const first = exposure("t1", "t1-0", { allowFrom: { cidrs: ["192.0.2.0/24"] } });
+    const { heldBy, lost, live } = await after(
+      [tenants(12), listed("192.0.2.0/24")],
+      [edited(TYPO), listed("192.0.2.0/28"), first],
+    );
+    expect([heldBy, lost]).toEqual([["GatewayProfile edge"], 1]);
+    expect(JSON.stringify(live.filter(({ kind }) => kind === "EnvoyFilter"))).toContain('"prefix_len":28');
+  });
+
+  it("the filters of a deleted Exposure with many hosts", async () => {
+    const spec = { hosts: numbers(16).map((index) => `h${index}.example.org`), allowFrom: { cidrs: ["192.0.2.0/24"] } };
+    const before = await converge([profile(), service("blue", "api"), exposure("blue", "api", spec)]);
+    const { live } = await converge([profile(), service("blue", "api")], before);
+    expect([before.ofKind("EnvoyFilter").length, live]).toEqual([16, []]);
+  });
+});
+
+describe("on a real API server", () => {
+  const cluster = useCluster({ controllers: "exposure" });
+  const allowing = (allow: object) => profile({ certificate: undefined }, allow);
+
+  it("a typo made while the operator is down is held for one small tenant too, until one approval on the profile", async () => {
+    await cluster.apply(
+      allowing(TENANTS),
+      gatewayPod(),
+      tenant("blue", 3, () => ({ allowFrom: { cidrs: ["192.0.2.0/24"] } })),
+    );
+    const first = await cluster.operator();
+    for (const index of numbers(3)) await cluster.untilReason("Exposure", `blue/blue-${index}`);
+    await first.stop();
+    await cluster.apply(allowing(TYPO));
+    const second = await cluster.operator();
+    await cluster.untilReason("GatewayProfile", "edge", "DeletionsHeld");
+    await second.stop();
+    const operator = await cluster.operator();
+    await operator.settled();
+    const { conditions } = await cluster.untilReason("GatewayProfile", "edge", "DeletionsHeld");
+    expect(await cluster.list("VirtualService")).toHaveLength(3);
+
+    const [, token] = /approve=(\w+)/.exec(conditions[0].message)!;
+    await cluster.patch("GatewayProfile", "edge", { metadata: { annotations: { "meshwright.dev/approve": token } } });
+    await cluster.untilReason("GatewayProfile", "edge");
+    await operator.settled();
+    const kinds = ["VirtualService", "Gateway", "EnvoyFilter", "DestinationRule"];
+    expect([(await Promise.all(kinds.map((kind) => cluster.list(kind)))).flat(), operator.view.holds()]).toEqual([
+      [],
+      [],
+    ]);
+  });
+});
