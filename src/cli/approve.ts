@@ -1,14 +1,15 @@
 import { createInterface } from "node:readline/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { Client } from "../kube/client.js";
 import { hasCode, UserError } from "../kube/errors.js";
-import { nameKey, type ObjectName } from "../kube/objects.js";
+import type { AnyObject } from "../kube/objects.js";
 import type { Kind } from "../runtime/api/kind.js";
 import { APPROVE } from "../runtime/api/mark.js";
 import { describeRef, refTo } from "../runtime/api/problem.js";
-import { holdProblem } from "../runtime/hold-problem.js";
+import { reportedHoldOf } from "../runtime/hold-problem.js";
 import { ensure } from "../runtime/values.js";
-import type { View } from "../runtime/view.js";
+import { requestOf, type Request } from "./approval-request.js";
 import { previewCluster, type ClusterPreview } from "./cluster-preview.js";
 import { addClusterOptions, addControllerOptions, parseName, withExamples } from "./options.js";
 import { controllersOf, type Product } from "./product.js";
@@ -22,6 +23,8 @@ interface ApproveFlags {
 }
 
 const MAX_LISTED = 50;
+const PATIENCE_MS = 20_000;
+const POLL_MS = 250;
 
 async function isConfirmed(): Promise<boolean> {
   if (!process.stdin.isTTY)
@@ -32,50 +35,66 @@ async function isConfirmed(): Promise<boolean> {
   return /^y(es)?$/i.test(answer.trim());
 }
 
-/** What waits for a token, and the objects that are to be annotated with it. */
-interface Request {
-  token: string;
-  summary: string;
-  details: string[];
-  marked: { kind: Kind; name: ObjectName }[];
-}
+type ClientOf = (kind: Kind) => Client;
 
-function requestOf(view: View, kind: string, at: ObjectName): Request | undefined {
-  const hold = view.holds().find((one) => one.kind.kind === kind && one.id.parent === nameKey(at));
-  if (hold) {
-    const details = hold.objects().map((object) => describeRef(refTo(object.kind, object.name)));
-    const marked = hold.isParentGone ? hold.objects() : [{ kind: hold.kind, name: at }];
-    return { token: hold.token, summary: holdProblem(hold).message, details, marked };
-  }
-  const { controller } = view.controllers().find((running) => running.controller.for.kind === kind) ?? {};
-  const { approval, notes = [] } =
-    (controller && view.parent({ controller: controller.name, parent: nameKey(at) })?.result) ?? {};
-  return (
-    controller &&
-    approval && {
-      token: approval.token,
-      summary: `${approval.subject} waits`,
-      details: [...notes],
-      marked: [{ kind: controller.for, name: at }],
-    }
-  );
+function clientsOf({ clients, client: home, simulation }: ClusterPreview): ClientOf {
+  const opened = new Map(clients);
+  return ({ cluster }) =>
+    ensure(opened, cluster, () => {
+      const member = simulation.members.get(cluster);
+      return member ? new Client(member) : home;
+    });
 }
 
 /** The first object that the operator finds marked releases them all, so the later ones may have gone already. */
-async function mark({ token, marked }: Request, { clients, simulation }: ClusterPreview): Promise<void> {
-  const opened = new Map(clients);
-  const clientOf = (cluster: string): Client =>
-    ensure(opened, cluster, () => {
-      const member = simulation.members.get(cluster);
-      return member ? new Client(member) : (clients.get("") as Client);
-    });
+async function mark({ token, marked }: Request, clientOf: ClientOf): Promise<void> {
   for (const [position, { kind, name }] of marked.entries()) {
-    await clientOf(kind.cluster)
+    await clientOf(kind)
       .patch(kind, name, { metadata: { annotations: { [APPROVE]: token } } })
       .catch((error: unknown) => {
         if (position === 0 || !hasCode(error, 404)) throw error;
       });
   }
+}
+
+/** `held` has the token of what the operator holds now, if it has taken ours and still holds something. */
+async function answerTo(request: Request, clientOf: ClientOf): Promise<{ held?: string } | undefined> {
+  const { token, marked, shownBy } = request;
+  const isGone = (object: AnyObject | undefined): boolean =>
+    !object?.metadata.annotations?.[APPROVE] || object.metadata.deletionTimestamp !== undefined;
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+    const objects = await Promise.all(
+      marked.slice(0, MAX_LISTED).map(({ kind, name }) => clientOf(kind).get(kind, name)),
+    );
+    if (shownBy === "deletion" && objects.some(isGone)) return {};
+    const held = objects[0] && reportedHoldOf(objects[0])?.token;
+    if (shownBy === "status" && held !== token) return { held };
+  }
+  return undefined;
+}
+
+/** Says only what can be seen to have come of the approval. Returns the exit code. */
+async function report(request: Request, { installation }: ClusterPreview, clientOf: ClientOf): Promise<number> {
+  const approved = `Approved with the token ${request.token}.`;
+  if (installation && !installation.leader) {
+    print(`${approved} No operator is running, so nothing happens until one is.`);
+    return 0;
+  }
+  if (!request.shownBy) {
+    print(approved);
+    return 0;
+  }
+  const answer = await answerTo(request, clientOf);
+  if (answer && !answer.held) {
+    print(`${approved} The operator has gone ahead.`);
+    return 0;
+  }
+  printError(
+    answer
+      ? `${approved} The operator now holds something else, with the token ${answer.held}. Run this again to see it.`
+      : `${approved} But the operator has not acted on it in ${PATIENCE_MS / 1000} s. Check that it runs, and see its log.`,
+  );
+  return 1;
 }
 
 export function addApprove(program: Command, product: Product): void {
@@ -89,22 +108,27 @@ export function addApprove(program: Command, product: Product): void {
     .option("--token <token>", "do not ask, and approve only if this is still what is held");
   addControllerOptions(addClusterOptions(command, product), product, product.groups);
   withExamples(command, `${product.name} approve KIND/NAME`, `${product.name} approve KIND/NAME -n shop --yes`);
-  command.addHelpText("after", "\nExit: 0 approved, 1 nothing was approved, 2 an error.");
+  command.addHelpText("after", "\nExit: 0 approved, 1 nothing was approved or the operator still holds, 2 an error.");
 
   command.action(async (subject: string, apart: string | undefined, flags: ApproveFlags) => {
     const { type, name } = splitSubject(subject, apart);
-    const resource = resolveType(
-      type,
-      controllersOf(product.groups).map((controller) => asDiscovered(controller.for)),
-    );
+    const kinds = controllersOf(product.groups).map((controller) => controller.for);
+    const resource = resolveType(type, kinds.map(asDiscovered));
+    const kind = kinds.find((one) => one.kind === resource.kind && one.group === resource.group) as Kind;
     const preview = await previewCluster(command, product, flags);
     const [blindSpot] = preview.blindSpots;
     if (blindSpot) throw new UserError(`${blindSpot.message}. Without that, what is held cannot be told.`);
-    const at = { namespace: resource.namespaced ? preview.contextNamespace : undefined, name };
-    const title = describeRef({ apiVersion: "", kind: resource.kind, ...at });
-    const request = requestOf(preview.simulation.view, resource.kind, at);
+    const at = { namespace: kind.namespaced ? preview.contextNamespace : undefined, name };
+    const title = describeRef(refTo(kind, at));
+    const clientOf = clientsOf(preview);
+    const request = requestOf(preview, kind, at, await clientOf(kind).get(kind, at));
     process.exitCode = 1;
-    if (!request) return printError(`Nothing is held for ${title}. "${product.name} status" shows every hold.`);
+    if (!request) {
+      const hint = preview.installation
+        ? `"${product.name} status" shows every hold.`
+        : "No Lease was found, so if the operator has flags, pass the same here.";
+      return printError(`Nothing is held for ${title}. ${hint}`);
+    }
 
     const { token, summary, details } = request;
     print(oneLine(`${title}: ${summary}`));
@@ -114,8 +138,7 @@ export function addApprove(program: Command, product: Product): void {
       return printError(`What is held has changed since that token, and is now ${token}. Nothing was approved.`);
     }
     if (!flags.yes && flags.token === undefined && !(await isConfirmed())) return printError("Nothing was approved.");
-    await mark(request, preview);
-    process.exitCode = 0;
-    print(`Approved with the token ${token}. The operator now goes ahead.`);
+    await mark(request, clientOf);
+    process.exitCode = await report(request, preview, clientOf);
   });
 }

@@ -9,8 +9,15 @@ import { readInputs, type InputFile } from "../manifests/files.js";
 import { loadManifests } from "../manifests/load.js";
 import { ResourceCatalog, resourceDefinedBy } from "../manifests/resources.js";
 import { Secret } from "../runtime/api/core-kinds.js";
+import type { Kind } from "../runtime/api/kind.js";
 import { describeRef, refTo, type Problem } from "../runtime/api/problem.js";
-import { findInstallation, type Installation, predictUserApply, simulate } from "../runtime/simulate/index.js";
+import {
+  findInstallation,
+  type Installation,
+  predictUserApply,
+  simulate,
+  withGeneration,
+} from "../runtime/simulate/index.js";
 import { connectionsOf, givenOnCommandLine, selectionOf } from "./options.js";
 import { warnIfEmpty, type Preview, type PreviewFlags } from "./preview.js";
 import { crdsOf, kindsOf, knownKinds, type Product } from "./product.js";
@@ -37,6 +44,7 @@ const keyOf = (object: AnyObject): string => `${groupOf(object.apiVersion)} ${de
 async function asApplied(
   client: Client,
   catalog: ResourceCatalog,
+  kinds: readonly Kind[],
   waiting: AnyObject[],
   before: readonly AnyObject[],
   isAdmitted: (object: AnyObject, stored: AnyObject | undefined) => boolean,
@@ -52,7 +60,7 @@ async function asApplied(
           return undefined;
         });
       const predicted = predictUserApply(stored, object, former.get(keyOf(object)));
-      if (isAdmitted(predicted, stored)) applied.push(predicted);
+      if (isAdmitted(predicted, stored)) applied.push(withGeneration(kinds, stored, predicted));
     }
   };
   await Promise.all(Array.from({ length: CONCURRENT_READS }, work));
@@ -94,6 +102,7 @@ export async function previewCluster(
     const objects = await asApplied(
       client,
       catalog,
+      kinds,
       manifests.objects.filter(matters),
       before.objects,
       (object, stored) => admit(manifests, loading.kinds, object, stored),

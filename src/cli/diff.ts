@@ -7,6 +7,7 @@ import { refTo, type Problem } from "../runtime/api/problem.js";
 import { actionOf, diffByStage, sidesOf, type Action } from "./change-view.js";
 import { previewCluster } from "./cluster-preview.js";
 import { addGateOptions, findingsAmong, heldIn, sinceBefore, type Finding } from "./gate.js";
+import { heldEntry, heldLines } from "./hold-view.js";
 import { asComment } from "./markdown.js";
 import {
   addClusterOptions,
@@ -54,7 +55,7 @@ async function compareTrees(command: Command, product: Product, flags: DiffFlags
     await readInputs(flags.filename ?? [], flags.exclude),
     selection,
     settings,
-    base.simulation.objects,
+    base,
   );
   return { preview, blindSpots: [], before: problemsIn(base) };
 }
@@ -121,6 +122,8 @@ export function addDiff(program: Command, product: Product): void {
     const refused = !flags.failOn && manifests.problems.some(({ severity }) => severity === "Error");
     process.exitCode = refused || blindSpots.length > 0 ? 2 : Math.sign(failsOn.length);
 
+    const holds = simulation.view.holds();
+    const diff = [...diffByStage(changes), ...holds.flatMap(heldLines)];
     const conflicts = fresh.filter(({ reason }) => reason.endsWith("Conflict")).length;
     const counts = Object.entries(summary).map(([action, total]) => `${total.toLocaleString("en")} to ${action}`);
     const totals = `${conflicts > 0 ? `${count(conflicts, "conflict")}; ` : ""}${counts.join(", ")}${held > 0 ? `; ${held.toLocaleString("en")} held` : ""}`;
@@ -132,7 +135,7 @@ export function addDiff(program: Command, product: Product): void {
           failsOn: flags.failOn ? failsOn : [],
           fresh,
           old,
-          diff: diffByStage(changes),
+          diff,
         }),
       );
 
@@ -151,11 +154,12 @@ export function addDiff(program: Command, product: Product): void {
       process.stdout.write(
         toJson({
           changes: entries,
+          holds: holds.length > 0 ? holds.map(heldEntry) : undefined,
           problems: fresh,
           oldProblems: old.length > 0 ? old : undefined,
           summary: { ...summary, ...(held > 0 && { held }) },
         }),
       );
-    } else if (changes.length + held > 0) print([...diffByStage(changes), totals].join("\n"));
+    } else if (changes.length + held > 0) print([...diff, totals].join("\n"));
   });
 }

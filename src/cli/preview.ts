@@ -1,12 +1,11 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import type { AnyObject } from "../kube/objects.js";
 import { admit } from "../manifests/admit.js";
 import { readInputs, type InputFile } from "../manifests/files.js";
 import { loadManifests, type LocatedProblem, type Manifests } from "../manifests/load.js";
 import { describeRef, refTo } from "../runtime/api/problem.js";
 import { holdProblem } from "../runtime/hold-problem.js";
 import { problemsOf } from "../runtime/problems.js";
-import { simulate, type Simulation } from "../runtime/simulate/index.js";
+import { simulate, withGeneration, type Simulation } from "../runtime/simulate/index.js";
 import { parseName, selectionOf, type Selection } from "./options.js";
 import { knownKinds, type Product } from "./product.js";
 
@@ -56,31 +55,30 @@ export function warnIfEmpty({ objects, problems, encrypted }: Manifests): void {
   });
 }
 
-/** Derives from texts alone. `written` is what an earlier preview has left, and `stored` is what that was given. */
+/** Derives from texts alone. `base` is the preview of the files before the change. */
 export async function previewTexts(
   product: Product,
   files: readonly InputFile[],
   { identity, controllers, brake }: Pick<Selection, "identity" | "controllers"> & Partial<Selection>,
   flags: PreviewFlags,
-  written: readonly AnyObject[] = [],
-  stored: readonly AnyObject[] = [],
+  base?: Preview,
 ): Promise<Preview> {
   const kinds = knownKinds(product, controllers);
   const manifests = loadManifests(files, { kinds, defaultNamespace: flags.namespace ?? "default" });
   warnIfEmpty(manifests);
-  const former = new Map(stored.map((object) => [describeRef(refTo(object)), object]));
+  const former = new Map(base?.manifests.objects.map((object) => [describeRef(refTo(object)), object]));
   // The files before a change stand for what is stored.
   const isStored = files.every(({ mayBeBroken }) => mayBeBroken);
   const objects = manifests.objects.flatMap((object) => {
     const before = former.get(describeRef(refTo(object)));
-    return isStored || admit(manifests, kinds, object, before) ? object : (before ?? []);
+    return isStored || admit(manifests, kinds, object, before) ? withGeneration(kinds, before, object) : (before ?? []);
   });
   const simulation = await simulate({
     identity,
     controllers,
     brake,
     objects,
-    written,
+    written: base?.simulation.objects,
     resources: manifests.resources,
     stateNamespace: flags.operatorNamespace ?? "default",
     now: flags.now ?? Date.now(),

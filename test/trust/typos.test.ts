@@ -1,10 +1,10 @@
 // Mistakes in a TrustBundle, on a real server and through the commands.
 import { describe, expect, it } from "vitest";
 import { parseCertificates } from "../../src/controllers/certificates/pem.js";
-import { NO_BRAKE } from "../../src/runtime/api/holds.js";
 import { issue } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
-import { cli } from "../support/command.js";
+import { cli, folderWith } from "../support/command.js";
+import { withMetadata } from "../support/gateways.js";
 import { ours, secret } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 
@@ -15,9 +15,9 @@ const source = (...roots) =>
   secret("istio-system", "cacerts", { "root-cert.pem": roots.map(({ cert }) => cert).join("") });
 const selecting = (mesh: string) => ({ namespaceSelectors: [{ matchLabels: { mesh } }] });
 const bundle = (spec: object = {}, name = "mesh") => ours("TrustBundle", name, { ...selecting("on"), ...spec });
-const BRAKED = {
-  ...{ leaderElect: true, metricsAddress: "127.0.0.1:0", brake: { ...NO_BRAKE, holdMs: 3_600_000 } },
-  settings: { instance: "default", controllers: "trust", "hold-deletions": "1h" },
+const LEADING = {
+  ...{ leaderElect: true, metricsAddress: "127.0.0.1:0" },
+  settings: { instance: "default", controllers: "trust" },
 };
 const meshwright = (...args: string[]) => cli([...args, "--kubeconfig", cluster.plane.kubeconfig]);
 const copies = async () =>
@@ -34,7 +34,7 @@ const untilEvent = (reason: string) =>
 const annotate = (annotations: object, name = "mesh") =>
   cluster.patch("TrustBundle", name, { metadata: { annotations } });
 
-async function running(spec: object = {}, options: object = BRAKED) {
+async function running(spec: object = {}, options: object = LEADING) {
   await Promise.all(Array.from({ length: 12 }, () => cluster.namespace("team", { mesh: "on" })));
   await cluster.apply(source(a), bundle(spec));
   const operator = await cluster.operator(options);
@@ -73,7 +73,7 @@ describe.each([
 
 it("shows a hold everywhere, keeps it across a failover, and releases it by the command that it names", async () => {
   const leader = await running();
-  const standby = await cluster.operator(BRAKED);
+  const standby = await cluster.operator(LEADING);
   await cluster.apply(bundle(selecting("no")));
   const status = await cluster.untilReason("TrustBundle", "mesh", "DeletionsHeld");
   expect([status.problems.map(({ reason }) => reason), status.roots[0].distributed]).toEqual([
@@ -105,13 +105,74 @@ it("shows a hold everywhere, keeps it across a failover, and releases it by the 
   });
 });
 
+it("takes the token that diff prints, in the same apply as the change", async () => {
+  const operator = await running();
+  const folder = folderWith({ "bundle.json": JSON.stringify(bundle(selecting("no"))) });
+  const { stdout } = await meshwright("diff", "-f", folder);
+  const [, token] = /annotate that with meshwright.dev\/approve: "(\w+)"/.exec(stdout)!;
+  expect(stdout.match(/^ {2}ConfigMap team-\d+\/istio-ca-root-cert$/gm)).toHaveLength(12);
+  await cluster.apply(withMetadata(bundle(selecting("no")), { annotations: { "meshwright.dev/approve": token } }));
+  await untilCopies(0);
+  await operator.settled();
+  expect((await cluster.events("TrustBundle", "mesh")).map(({ reason }) => reason)).not.toContain("DeletionsHeld");
+});
+
+it("removes the only copy when its namespace loses the label, and holds it when the selector has a typo", async () => {
+  const ns = await cluster.namespace("team", { mesh: "on" });
+  await cluster.apply(source(a), bundle());
+  await cluster.operator();
+  await cluster.untilReason("TrustBundle", "mesh");
+  await cluster.apply(bundle(selecting("no")));
+  await cluster.untilReason("TrustBundle", "mesh", "DeletionsHeld");
+  await cluster.apply(bundle());
+  await cluster.untilReason("TrustBundle", "mesh");
+  await cluster.patch("Namespace", ns, { metadata: { labels: { mesh: null } } });
+  await untilCopies(0);
+});
+
+describe("approve", () => {
+  const approve = () => meshwright("approve", "tb/mesh", "--yes");
+
+  it("releases a hold whose record is damaged", async () => {
+    await running();
+    await cluster.apply(bundle(selecting("no")));
+    await cluster.untilReason("TrustBundle", "mesh", "DeletionsHeld");
+    const record = await eventually(async () => {
+      const names = (await cluster.list("ConfigMap", "default")).map(({ metadata }) => metadata.name);
+      return names.filter((name) => name.includes("-holds-")).reduce((first) => first);
+    });
+    await cluster.patch("ConfigMap", `default/${record}`, { data: { "state.json": "{" } });
+    expect(await approve()).toMatchObject({ code: 0, stdout: expect.stringContaining("has gone ahead") });
+    await untilCopies(0);
+  });
+
+  it("goes by the operator's word where no Lease tells of its flags", async () => {
+    await running({}, { brake: { holdMs: Infinity, above: 0, share: 0 } });
+    const [{ metadata }] = await copies();
+    await cluster.apply(bundle({ excludeNamespaces: [metadata.namespace] }));
+    await cluster.untilReason("TrustBundle", "mesh", "DeletionsHeld");
+    expect(await approve()).toMatchObject({ code: 0, stdout: expect.stringContaining("1 deletion is held") });
+    await untilCopies(11, a.cert);
+  });
+
+  it("does not say that an operator goes ahead while none runs", async () => {
+    const operator = await running();
+    await cluster.apply(bundle(selecting("no")));
+    await cluster.untilReason("TrustBundle", "mesh", "DeletionsHeld");
+    await operator.stop();
+    expect(await approve()).toMatchObject({ code: 0, stdout: expect.stringContaining("No operator is running") });
+    await cluster.operator(LEADING);
+    await untilCopies(0);
+  });
+});
+
 it("holds the copies of a deleted bundle across a restart, until they are approved", async () => {
   const first = await running({ deletionPolicy: "Delete" });
   await cluster.delete("TrustBundle", "mesh");
   await untilEvent("DeletionsHeld");
   await first.settled();
   await first.stop();
-  await (await cluster.operator(BRAKED)).settled();
+  await (await cluster.operator(LEADING)).settled();
   const { code, stdout } = await meshwright("status");
   expect([code, (await copies()).length]).toEqual([1, 12]);
   const [, command] = /To go ahead: meshwright (.*)/.exec(stdout)!;
