@@ -2362,6 +2362,44 @@ spec:
             default: {}
             description: What is wanted.
             properties:
+              healthChecks:
+                description: What health means for some kinds, in place of the built-in rules.
+                items:
+                  properties:
+                    apiGroup:
+                      description: The group of the kind. "" is the core group.
+                      maxLength: 253
+                      type: string
+                    current:
+                      description: CEL, asked last. If it is true, the object is healthy.
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                    failed:
+                      description: CEL, asked next. If it is true, the object has failed.
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                    inProgress:
+                      description: CEL, asked first. If it is true, the object is not healthy yet.
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                    kind:
+                      description: The kind that it judges, such as Certificate.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - apiGroup
+                  - kind
+                  - current
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-validations:
+                - message: a kind can have only one health check
+                  rule: self.all(a, self.exists_one(b, a.apiGroup == b.apiGroup && a.kind == b.kind))
               overrides:
                 description: Changes for some clusters, applied in order.
                 items:

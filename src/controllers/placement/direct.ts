@@ -1,7 +1,8 @@
-import { defineKind, healthOf, isRecord, MARK, nameKey, output, parseJson, refTo } from "../../runtime/index.js";
+import { defineKind, isRecord, MARK, nameKey, output, parseJson, refTo } from "../../runtime/index.js";
 import type { AnyObject, ApiResource, Kind, Output } from "../../runtime/index.js";
 import { ADOPT, DELIVERED_TO, PLACEMENT_CONTROLLER } from "./api.js";
 import type { Transport } from "./delivery.js";
+import { judgeOfCopy } from "./health/index.js";
 import { clustersWithKubeconfig, kubeconfigSecretOf } from "./inventory.js";
 import { holdsOtherObjects } from "./shipments.js";
 
@@ -45,7 +46,8 @@ export const direct = (instance: string): Transport => {
       };
     },
 
-    send({ mayAdopt, shipment, manifest, createOnly, isKept, follows, onImmutable }) {
+    send(consignment, read) {
+      const { mayAdopt, shipment, manifest, createOnly, isKept, follows, onImmutable } = consignment;
       const { cluster, type, prerequisites } = shipment;
       const annotations = { ...manifest.metadata.annotations, [DELIVERED_TO]: cluster };
       const after = prerequisites.map(({ type, name }): Output =>
@@ -60,7 +62,7 @@ export const direct = (instance: string): Transport => {
           createOnly,
           follows,
           onImmutable,
-          health: healthOf,
+          health: judgeOfCopy(consignment, read),
           retain: isKept || holdsOtherObjects(type),
           after,
           acceptForeign: holdsOtherObjects(type),

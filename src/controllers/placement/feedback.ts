@@ -60,13 +60,18 @@ function wantedOf({ apiVersion, kind }: AnyObject): (typeof WANTED)[string] | un
 }
 
 /** Each value is named after where it goes back: `spec.replicas`, `status.phase`, or `Ready.reason` for a condition. */
-function pathsFor(manifest: AnyObject, wantsStatus: boolean): { name: string; path: string }[] {
+function pathsFor(
+  manifest: AnyObject,
+  wantsStatus: boolean,
+  checked: readonly string[],
+): { name: string; path: string }[] {
   const wanted = wantedOf(manifest);
   const { status = [], conditions = [], spec = [] } = wanted ?? {};
   const ofCondition = ["status", "reason", "message", ...(wanted === OF_CUSTOM_KINDS ? ["observedGeneration"] : [])];
   const fields = [
     ...spec.map((field) => `spec.${field}`),
     ...["observedGeneration", ...status].map((field) => `status.${field}`),
+    ...checked,
   ];
   return [
     { name: "content", path: `.metadata.annotations.${CONTENT.replace(".", "\\.")}` },
@@ -85,13 +90,14 @@ function pathsFor(manifest: AnyObject, wantsStatus: boolean): { name: string; pa
 export function withFeedback(
   manifest: AnyObject,
   wantsStatus: boolean,
+  checked: readonly string[] = [],
 ): { manifest: AnyObject; feedbackRules?: object[] } {
   const hasStatus = wantedOf(manifest) ?? (wantsStatus && "spec" in manifest);
   if (!hasStatus) return { manifest };
   const annotations = { ...manifest.metadata.annotations, [CONTENT]: digest(manifest) };
   return {
     manifest: { ...manifest, metadata: { ...manifest.metadata, annotations } },
-    feedbackRules: [{ type: "JSONPaths", jsonPaths: pathsFor(manifest, wantsStatus) }],
+    feedbackRules: [{ type: "JSONPaths", jsonPaths: pathsFor(manifest, wantsStatus, checked) }],
   };
 }
 

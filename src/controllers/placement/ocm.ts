@@ -12,7 +12,8 @@ import {
 import type { AnyObject, Health, ObjectName, Output, Problem, Reader, Ref, Result } from "../../runtime/index.js";
 import { DELIVERED_TO, ManagedCluster, ManifestWork, type WorkCondition } from "./api.js";
 import type { Consignment, Transport } from "./delivery.js";
-import { copyInWork, currentCondition, healthOfWork, withFeedback } from "./feedback.js";
+import { copyInWork, currentCondition, withFeedback } from "./feedback.js";
+import { checkedFields, judgeOfWork } from "./health/index.js";
 import { lossOfWork } from "./losses.js";
 import { identificationOf } from "./ocm-identity.js";
 import { repeatsKeys } from "./repeated-keys.js";
@@ -48,9 +49,9 @@ function updateStrategyOf({ manifest, createOnly }: Consignment): { type: string
   return { type: "ServerSideApply", serverSideApply: { fieldManager: "work-agent", force: true } };
 }
 
-function specOf(consignment: Consignment): ManifestWork["spec"] {
+function specOf(consignment: Consignment, checked: string[]): ManifestWork["spec"] {
   const { shipment, isKept } = consignment;
-  const { manifest, feedbackRules } = withFeedback(consignment.manifest, consignment.wantsStatus);
+  const { manifest, feedbackRules } = withFeedback(consignment.manifest, consignment.wantsStatus, checked);
   const { type, namespace, name } = shipment;
   const config = {
     resourceIdentifier: { group: type.group, resource: type.plural, ...(namespace && { namespace }), name },
@@ -67,10 +68,11 @@ function specOf(consignment: Consignment): ManifestWork["spec"] {
 const specs = new WeakMap<AnyObject, Map<string, ManifestWork["spec"]>>();
 
 /** Most clusters get the very same manifest, so their works hold one spec between them. */
-function sharedSpecOf(consignment: Consignment): ManifestWork["spec"] {
+function sharedSpecOf(consignment: Consignment, read: Reader): ManifestWork["spec"] {
   const { manifest, isKept, createOnly, wantsStatus } = consignment;
   const byTerms = ensure(specs, manifest, () => new Map<string, ManifestWork["spec"]>());
-  return ensure(byTerms, [isKept, createOnly, wantsStatus].join(), () => specOf(consignment));
+  const checked = checkedFields(consignment, read);
+  return ensure(byTerms, [isKept, createOnly, wantsStatus, ...checked].join(), () => specOf(consignment, checked));
 }
 
 /**
@@ -165,12 +167,12 @@ function worksFor(instance: string, consignment: Consignment, read: Reader): Res
   }
   const after = shipment.prerequisites.map((earlier) => refTo(ManifestWork, workName(instance, cluster, earlier)));
   const carries = { ...refTo(manifest), cluster };
-  const health = read.memo(isSilent, cluster) ? silence : healthOfWork;
   const objects = names.map((name) => {
+    const health = read.memo(isSilent, cluster) ? silence : judgeOfWork(consignment, name, read);
     const metadata = { ...name, annotations: { [DELIVERED_TO]: cluster } };
     return output(
       ManifestWork,
-      { metadata, spec: sharedSpecOf(consignment) },
+      { metadata, spec: sharedSpecOf(consignment, read) },
       { shared: true, after, retain: isKept, follows, health, carries },
     );
   });

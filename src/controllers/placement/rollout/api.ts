@@ -58,6 +58,22 @@ const override = z.object({
   patch: z.array(operation).min(1).max(64).describe("A JSON Patch."),
 });
 
+const expression = z.string().min(1).max(2048);
+
+const healthCheck = z.object({
+  apiGroup: z.string().max(253).describe('The group of the kind. "" is the core group.'),
+  kind: z.string().min(1).max(63).describe("The kind that it judges, such as Certificate."),
+  inProgress: expression.optional().describe("CEL, asked first. If it is true, the object is not healthy yet."),
+  failed: expression.optional().describe("CEL, asked next. If it is true, the object has failed."),
+  current: expression.describe("CEL, asked last. If it is true, the object is healthy."),
+});
+
+const healthChecks = withRules(z.array(healthCheck).max(32), {
+  cel: "self.all(a, self.exists_one(b, a.apiGroup == b.apiGroup && a.kind == b.kind))",
+  holds: (checks) => new Set(checks.map(({ apiGroup, kind }) => `${apiGroup}/${kind}`)).size === checks.length,
+  message: "a kind can have only one health check",
+});
+
 export const STAGE_STATES = ["Waiting", "AwaitingApproval", "InProgress", "Soaking", "Done", "Failed"] as const;
 
 const stageStatus = z.object({
@@ -87,6 +103,7 @@ export const DeliveryPlan = defineResource({
       .describe("In order. A cluster is in the first that selects it, and the rest come last. Default: no staging."),
     progressDeadline: fields.duration.default("10m").describe("How long a cluster may take to become healthy."),
     overrides: z.array(override).max(64).optional().describe("Changes for some clusters, applied in order."),
+    healthChecks: healthChecks.optional().describe("What health means for some kinds, in place of the built-in rules."),
   }),
   status: {
     revision: z.string().describe("A fingerprint of the content that is being rolled out."),
@@ -100,6 +117,7 @@ export const DeliveryPlan = defineResource({
 });
 export type DeliveryPlan = ObjectOf<typeof DeliveryPlan>;
 export type Stage = z.infer<typeof stage>;
+export type HealthCheck = z.infer<typeof healthCheck>;
 export type Override = z.infer<typeof override>;
 export type StageStatus = z.infer<typeof stageStatus>;
 

@@ -11,6 +11,7 @@ import {
 import type { Controller, Health, ParentResult, PartProgress, Problem, Reader } from "../../../runtime/index.js";
 import { selectsNothing } from "../../selectors.js";
 import { BindingPolicy, PLACEMENT_CONTROLLER } from "../api.js";
+import { healthCheckProblems } from "../health/checks.js";
 import { termsOf } from "../kept-clusters.js";
 import { destinationsOf, hasInvalidClusterSelector } from "../selection.js";
 import { cargoOf } from "../shipments.js";
@@ -81,6 +82,7 @@ function derive(plan: DeliveryPlan, former: RolloutState | undefined, read: Read
     names.length > 0 ? [] : selectsNothing(`Stage ${stage.name} has none of the policy's clusters, and is passed over`),
   );
   const warnings = clusters.length > 0 ? [...empty, ...read.memo(idleOverrides, name, String(overrides.length))] : [];
+  warnings.push(...healthCheckProblems(plan, read));
   const revision = read.memo(revisionOf, name);
   if (stages.length === 0) return { problems: warnings, status: { revision } };
   if (read.fromFiles)
