@@ -47,7 +47,6 @@ it.each(Object.entries(SCENARIOS))("records %s", async (name, scenario) => {
   const crds = objectsIn((await start(process.execPath, [main, "crds"]).ended).stdout);
   const sections = {
     crds: crds.filter(({ metadata }) => hub.crds.some((used) => used.metadata.name === metadata.name)),
-    rbac: objectsIn((await run("rbac").ended).stdout),
     hub: await storedIn(hub),
     member: member ? await storedIn(member) : [],
   };

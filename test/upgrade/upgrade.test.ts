@@ -1,8 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, it } from "vitest";
-import { Client } from "../../src/kube/client.js";
-import { nameKey } from "../../src/runtime/index.js";
+import { isSavedState } from "../../src/runtime/index.js";
 import { ROOT } from "../support/command.js";
 import { storeVerbatim } from "../support/etcd.js";
 import { keyOf } from "../support/examples.js";
@@ -13,10 +12,17 @@ import { SCENARIOS } from "./scenarios.js";
 import { stage, storedIn } from "./stage.js";
 import { holdsIn, surfaceOf } from "./surface.js";
 
+/** The first start fills in what these saved states lack: a bundle's distrusted roots, and a cluster's identity. */
+const STATE_GAINS_FIELDS = "PATCH configmaps";
+
+/** With the brake on, the garbage collector must not take a Binding that another controller delivers. */
+const BINDING_LOSES_OWNER = "PATCH bindings";
+
 /** The writes that today's code must make on top of a release, each with the fix that requires it. */
 const REQUIRED_WRITES: Record<string, string[]> = {
   // They no longer send feedbackScrapeType, which Open Cluster Management refuses before 1.2, and a workload's asks for status.
   "format-1 ocm": Array(4).fill("PATCH manifestworks"),
+  "format-1 direct": [STATE_GAINS_FIELDS],
   "format-1 all-five": [
     // One policy per host replaces one per EventSource, and the routes' marks name it.
     ...["POST authorizationpolicies", "PATCH virtualservices", "PATCH virtualservices"],
@@ -25,8 +31,19 @@ const REQUIRED_WRITES: Record<string, string[]> = {
     ...["POST destinationrules", "PATCH virtualservices", "DELETE destinationrules"].flatMap((write) => [write, write]),
     // Each Gateway gets its reservation.
     ...Array(3).fill("POST gateways"),
+    STATE_GAINS_FIELDS,
+    BINDING_LOSES_OWNER,
   ],
+  "format-2 direct": [STATE_GAINS_FIELDS],
+  // Webhooks' routes refuse a short token in every spelling.
+  "format-2 all-five": ["PATCH virtualservices", "PATCH virtualservices", STATE_GAINS_FIELDS, BINDING_LOSES_OWNER],
 };
+
+/** What a release offered and today's code does not. CHANGELOG.md has the step for each. */
+const CHANGED_SURFACE = [
+  /^flag \w+ --hold-deletions <value> default "0"$/,
+  /^field InferenceMTLS\/v1alpha1.spec.components (default \["predictor"\]|maxItems 3)$/,
+];
 
 /** Their successors are judged by what they do: below, and in test/mesh/upgrade.mesh.ts. */
 const REPLACED_KINDS = ["AuthorizationPolicy", "DestinationRule"];
@@ -38,7 +55,12 @@ const webhookRequests = (objects, from: string) =>
     return at ? spec.http.map(({ match }) => ({ pod, host: at.host, path: match[0].uri.exact, from })) : [];
   });
 
+/** A saved state may gain fields, and must keep those that it had. */
+const dataOf = (object) => (isSavedState(object) && object.data ? JSON.parse(object.data["state.json"]) : object.data);
+
 const isReady = ({ status }) => status?.conditions?.find(({ type }) => type === "Ready")?.status;
+
+let today: Set<string> | undefined;
 
 describe.each(readdirSync(import.meta.dirname).filter((name) => name.startsWith("format-")))("%s", (format) => {
   const linesOf = (name: string) =>
@@ -46,23 +68,17 @@ describe.each(readdirSync(import.meta.dirname).filter((name) => name.startsWith(
       .trim()
       .split("\n");
 
-  /** Puts a recording back, and starts today's operator on it with the release's CRDs and rights. */
+  /** Puts a recording back under the release's CRDs, and then upgrades the CRDs, the rights and the operator together. */
   async function upgraded(name: string) {
     const lines = linesOf(`${name}.jsonl`).map((line) => JSON.parse(line));
     const recorded = (wanted: string) => lines.flatMap(({ section, object }) => (section === wanted ? object : []));
     const { hub, member, memberProxy } = await stage(SCENARIOS[name]);
-    await hub.apply(recorded("crds"), recorded("rbac"));
+    await hub.apply(recorded("crds"));
     await storeVerbatim(hub, recorded("hub"));
+    await hub.apply(hub.crds);
     if (member) await storeVerbatim(member, recorded("member"));
 
-    const account = recorded("rbac").find(({ kind }) => kind === "ServiceAccount").metadata;
     const proxy = await hub.proxy();
-    const connection = proxy.connection({ token: await hub.token(nameKey(account)) });
-    const probe = new Client(connection);
-    const leases = `/apis/coordination.k8s.io/v1/namespaces/${account.namespace}/leases/none`;
-    await eventually(() => expect(probe.call("GET", leases)).rejects.toMatchObject({ code: 404 })).finally(() =>
-      probe.close(),
-    );
     // What is published must not wait for the drain.
     const flags = { ...SCENARIOS[name].choice.flags, "gateway-drain": "45s" };
     const urls = ["192.0.2.1", "198.51.100.1", "203.0.113.1"].flatMap((from) => webhookRequests(recorded("hub"), from));
@@ -73,15 +89,21 @@ describe.each(readdirSync(import.meta.dirname).filter((name) => name.startsWith(
     /** What senders would have got after each write. */
     const answers = new Set([answersOf(recorded("hub"))]);
     if (urls.length > 0) proxy.onWrite = async () => void answers.add(answersOf(await meshObjectsIn(hub)));
-    const operator = await hub.operator({ ...SCENARIOS[name].choice, flags, proxy, connection });
+    const operator = await hub.operator({ ...SCENARIOS[name].choice, flags, proxy });
     await operator.settled();
     return { hub, member, memberProxy, operator, recorded, answers };
   }
 
-  it.each(Object.keys(SCENARIOS))("starts on %s, loses nothing, and writes only what a fix requires", async (name) => {
+  const isRecorded = (name: string) => existsSync(path.join(import.meta.dirname, format, `${name}.jsonl`));
+  const settledScenarios = Object.keys(SCENARIOS).filter((name) => !SCENARIOS[name].isCutShort);
+
+  it.each(settledScenarios)("starts on %s, loses nothing, and writes only what a fix requires", async (name) => {
     const { hub, member, memberProxy, operator, recorded, answers } = await upgraded(name);
     const writes = [...operator.proxy.objectWrites, ...(memberProxy?.writes ?? [])];
-    const summary = writes.map(({ method, path }) => `${method} ${/namespaces\/[^/]+\/(\w+)/.exec(path)?.[1] ?? path}`);
+    const summary = writes.map(
+      ({ method, path }) =>
+        `${method} ${/(\w+)(\/[^/]+)?$/.exec(path.replace(/.*\/v\d\w*\/(namespaces\/[^/]+\/)?|\?.*/g, ""))![1]}`,
+    );
     expect(summary.sort()).toEqual((REQUIRED_WRITES[`${format} ${name}`] ?? []).toSorted());
 
     // The same object, with the same content, and a parent that was Ready still is.
@@ -89,7 +111,7 @@ describe.each(readdirSync(import.meta.dirname).filter((name) => name.startsWith(
       Object.fromEntries(
         objects.map((object) => [
           keyOf(object),
-          { uid: object.metadata.uid, data: object.data, ready: isReady(object) },
+          { uid: object.metadata.uid, data: dataOf(object), ready: isReady(object) },
         ]),
       );
     expect(essence(await storedIn(hub))).toMatchObject(
@@ -110,8 +132,38 @@ describe.each(readdirSync(import.meta.dirname).filter((name) => name.startsWith(
     expect((await hub.get("WebhookIngress", "hooks")).status.counts.publishedEndpoints).toBe(2);
   });
 
+  it.each(["midway"].filter(isRecorded))(
+    "goes on %s with a hold, a handover and a refused Exposure",
+    async (scenario) => {
+      const { hub, operator, recorded } = await upgraded(scenario);
+      const { conditions } = await hub.untilReason("TrustBundle", "mesh", "DeletionsHeld");
+      await hub.untilReason("Exposure", "blue/refused", "ProfileMissing");
+      await hub.untilReason("Exposure", "blue/moving");
+      const routeOf = (objects, name: string) =>
+        objects.find(({ kind, metadata }) => kind === "VirtualService" && metadata.name.startsWith(name));
+      const movingSubsets = async () =>
+        (await hub.list("DestinationRule"))
+          .flatMap(({ spec }) => spec.subsets ?? [])
+          .filter(({ name }) => name.includes("moving"));
+      await eventually(async () => expect(await movingSubsets()).toHaveLength(1));
+      await operator.settled();
+      const stored = await storedIn(hub);
+      for (const name of ["refused", "moving"])
+        expect(routeOf(stored, name).spec).toEqual(routeOf(recorded("hub"), name).spec);
+      expect(routeOf(stored, "moving").metadata.annotations).not.toHaveProperty(["meshwright.dev/moved"]);
+
+      const copiesIn = (objects) => objects.filter(({ metadata }) => metadata.name === "istio-ca-root-cert");
+      expect(copiesIn(stored)).toHaveLength(14);
+      const [, token] = /approve=(\w+)/.exec(conditions[0].message)!;
+      await hub.patch("TrustBundle", "mesh", { metadata: { annotations: { "meshwright.dev/approve": token } } });
+      await hub.untilReason("TrustBundle", "mesh");
+      expect(copiesIn(await hub.list("ConfigMap"))).toHaveLength(2);
+    },
+  );
+
   it("keeps every export, flag, exit code, metric and field", async () => {
-    const today = new Set(await surfaceOf(ROOT, (await stage(SCENARIOS["all-five"])).hub, ["--gateway-drain=0s"]));
-    expect(linesOf("surface.txt").filter((fact) => !holdsIn(today, fact))).toEqual([]);
+    today ??= new Set(await surfaceOf(ROOT, (await stage(SCENARIOS["all-five"])).hub, ["--gateway-drain=0s"]));
+    const promised = linesOf("surface.txt").filter((fact) => !CHANGED_SURFACE.some((change) => change.test(fact)));
+    expect(promised.filter((fact) => !holdsIn(today, fact))).toEqual([]);
   }, 600_000);
 });
