@@ -11,8 +11,8 @@ export const selectsNothing = (message: string, remedy = "Check it for a typo.")
 
 export interface Unmatched {
   problems: Problem[];
-  /** There are selectors, and none of them matches. */
-  selectsNothing: boolean;
+  /** There are selectors, and none of them matches, or some of them do not. */
+  selectsNothing: boolean | "in part";
 }
 
 /** Warns of each selector in the list at `path` that matches no object. `narrow` adds what else an object must pass. */
@@ -35,5 +35,6 @@ export function unmatchedSelectors(
       ? []
       : selectsNothing(`${path}[${position}], ${JSON.stringify(selector).slice(0, 300)}, matches no ${kind.kind}`),
   );
-  return { problems, selectsNothing: problems.length > 0 && problems.length === selectors.length };
+  if (problems.length === 0) return { problems, selectsNothing: false };
+  return { problems, selectsNothing: problems.length === selectors.length || "in part" };
 }

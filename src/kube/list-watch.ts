@@ -17,7 +17,8 @@ export interface Sink {
   keep(object: AnyObject): AnyObject;
   /** A list begins, or has given another page. */
   listing(isFirstPage: boolean): void;
-  listed(objects: AnyObject[], resourceVersion: string): void;
+  /** `definition` is the uid of the CRD, if deletions are confirmed. */
+  listed(objects: AnyObject[], resourceVersion: string, definition?: string): void;
   /** A promise while it can take no more changes. */
   backlog?(): Promise<void> | undefined;
   changed(object: AnyObject, deleted: boolean): void;
@@ -90,7 +91,7 @@ export async function listWatch(
     if ((await readDefinition()) !== definition) throw notInstalled(resource);
     wasCustom = definition !== undefined;
     failuresSinceList = 0;
-    if (!signal.aborted) sink.listed(items, resourceVersion);
+    if (!signal.aborted) sink.listed(items, resourceVersion, definition);
     return { step: "watch", at: { from: resourceVersion, definition }, listAt: clock.now() + spread(relistMs) };
   }
 

@@ -93,6 +93,17 @@ it("has them held too if the operator saw it deleted before the restore", async 
   await eventually(() => expect(operator.view.holds()).toMatchObject([{ deletions: 2, isUnexplained: true }]));
 });
 
+it("has them held if it went with its CRD, which comes back empty", async () => {
+  const { ns } = await stopped();
+  const name = "apps.test.example";
+  await deletePlainly(ns);
+  await cluster.delete("CustomResourceDefinition", name);
+  await cluster.untilGone("CustomResourceDefinition", name);
+  await cluster.apply(cluster.crds);
+  const operator = await cluster.operator();
+  await eventually(() => expect(operator.view.holds()).toMatchObject([{ deletions: 2, isUnexplained: true }]));
+});
+
 it("has them held if it never had a dependent, and is Ready meanwhile", async () => {
   const ns = await cluster.namespace("app");
   const proxy = await cluster.proxy();

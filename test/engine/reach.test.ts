@@ -93,8 +93,7 @@ describe("a member cluster that is only read", () => {
     await cluster.until("ConfigMap", `${ns}/note`, { data: { value: "one" } });
     await cluster.apply(configMap(ns, "source", { value: "two" }));
     await cluster.until("ConfigMap", `${ns}/note`, { data: { value: "two" } });
-    const records = (await cluster.list("ConfigMap", "default")).map(({ metadata }) => metadata.name);
-    expect([member.writes, records]).toEqual([[], [expect.stringContaining("-parents-")]]);
+    expect([member.writes, await cluster.savedStates()]).toEqual([[], []]);
     await cluster.apply(app(ns, "web", {}));
     await eventually(() => expect(member.openWatches).toEqual([]));
   });

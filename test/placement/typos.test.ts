@@ -91,6 +91,19 @@ describe.each(["direct", "ocm", "none"])("with --delivery %s", (delivery) => {
     expect(operator.view.holds()).toEqual([]);
   });
 
+  it("a typo in one of two clauses is held, however little it selected", async () => {
+    const selecting = (ns: string, name: string) =>
+      policy(
+        "p",
+        ["c", name].map((one) => ({ namespaces: [ns], resources: ["configmaps"], objectNames: [one] })),
+      );
+    const { ns, operator } = await fleet(delivery, (ns) => [configMap(ns, "c", {}), configMap(ns, "web", {})]);
+    await hub.apply(selecting(ns, "wbe"));
+    await untilError("DeletionsHeld: 1 deletion is held");
+    await operator.settled();
+    await untilDelivered(ns, "c", "web");
+  });
+
   it("the only object on the hub is deleted without anybody", async () => {
     const { ns } = await fleet(delivery, (ns) => [configMap(ns, "c", {})]);
     await hub.until("BindingPolicy", "p", { status: { observedGeneration: 1 } });

@@ -13,14 +13,25 @@ import { rbacObjects } from "../../src/runtime/rbac.js";
 import { ControlPlane, kubeconfigText, type ControlPlaneOptions } from "../../src/sandbox/control-plane.js";
 import { Installer } from "../../src/sandbox/install.js";
 import { ROOT } from "./command.js";
-import { FaultProxy } from "./fault-proxy.js";
+import { BOOKKEEPING, FaultProxy } from "./fault-proxy.js";
 import { parentGateway } from "./gateways.js";
 import { chosenControllers, namespace, objectsIn, type Choice, type Input } from "./manifests.js";
 import { eventually, TestOperator, type OperatorChoice } from "./operator.js";
 
 export const REAL_CRDS = process.env.MESHWRIGHT_TEST_CRDS ?? path.join(ROOT, "../shared/crds");
 const SYSTEM_NAMESPACES = /^(default|kube-.*)$/;
-const SCRATCH_KINDS = ["ConfigMap", "Secret", "Service", "Deployment", "StatefulSet", "Job", "Pod", "Ingress", "Event", "Lease"];
+const SCRATCH_KINDS = [
+  "ConfigMap",
+  "Secret",
+  "Service",
+  "Deployment",
+  "StatefulSet",
+  "Job",
+  "Pod",
+  "Ingress",
+  "Event",
+  "Lease",
+];
 
 export type ClusterOptions = ControlPlaneOptions &
   Choice & { /** Default: true. */ crds?: boolean; /** Adds that API's Gateway. */ gatewayApi?: boolean };
@@ -85,6 +96,11 @@ export class TestCluster {
 
   async list(kind: string, namespace?: string) {
     return (await this.client.list(await this.resource(kind), { namespace })).items;
+  }
+
+  /** The ConfigMaps in the operator's namespace, but for those that only show how a parent went. */
+  async savedStates() {
+    return (await this.list("ConfigMap", "default")).filter(({ metadata }) => !BOOKKEEPING.test(metadata.name));
   }
 
   /** A merge patch, or a JSON Patch if `patch` is a list, by the field manager `test`. */

@@ -37,5 +37,8 @@ export function unmatchedIn({ spec }: BindingPolicy, { types, gaps }: Selection,
       : clauseProblems(clause, `spec.downsync[${position}]`, matched.has(position), read.discovery().resources),
   );
   const isEmpty = clusterSelectors.length === 0 || (gaps.length === 0 && matched.size === 0);
-  return { problems: [...clusters.problems, ...problems], selectsNothing: clusters.selectsNothing || isEmpty };
+  const all = [...clusters.problems, ...problems];
+  if (isEmpty || clusters.selectsNothing === true) return { problems: all, selectsNothing: true };
+  const isAnyUnmatched = all.length > 0 || (canTell && matched.size < downsync.length);
+  return { problems: all, selectsNothing: isAnyUnmatched && "in part" };
 }

@@ -57,8 +57,8 @@ export interface ParentResult<State, Status = Readonly<Record<string, unknown>>>
    * outputs. `derive` must want nothing for the rest, since previews still ask it. Default, and if empty: all.
    */
   itemSelectors?: readonly LabelSelector[];
-  /** The parent's selectors match nothing. What an edit of it deletes is then held, however little. */
-  selectsNothing?: boolean;
+  /** The parent's selectors match nothing, or one of them does. What an edit of it deletes is then held, however little. */
+  selectsNothing?: boolean | "in part";
   /** Why each object that is no longer wanted goes. Default: all of one item's go for one cause. */
   causeOf?: CauseOf;
   /** By part, in the order of their stages. A part is the beginning of an item's key, up to its first slash. */

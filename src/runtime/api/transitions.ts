@@ -2,7 +2,7 @@
 import type * as z from "zod";
 
 export interface TransitionRule<T> {
-  /** The field that the rule keeps from being dropped. Files may not give it as null, since kubectl drops that. */
+  /** The dotted path of the field that the rule keeps from being dropped. Files may not give it as null, since kubectl drops that. */
   field: string;
   /** The rule in CEL, over `self` and `oldSelf`. */
   cel: string;

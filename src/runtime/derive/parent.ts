@@ -178,7 +178,7 @@ export class Parent {
     if (unknown) return this.items?.update({ unknown });
     this.selection = {
       unknownItems: (controller.each && result.unknownItems) || [],
-      selectsNothing: !!result.selectsNothing,
+      selectsNothing: result.selectsNothing ?? false,
       waiting: new Set([...(result.stages ?? [])].flatMap(([part, { waits }]) => (waits ? part : []))),
     };
     this.announce();

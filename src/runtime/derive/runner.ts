@@ -72,6 +72,7 @@ export class Runner {
     this.feed.store.listeners.add((change) => this.observe(change));
     this.feed.stateListeners.add(() => {
       if (!this.feed.unknown) this.start();
+      host.demand.definition(controller.name, this.feed.definition);
       host.demand.parents(controller.name, this.feed.unknown);
     });
   }
@@ -146,6 +147,7 @@ export class Runner {
   private observe({ key, before, after, witnessed }: Change): void {
     const { demand, identity } = this.host;
     const id = { controller: this.controller.name, parent: key };
+    demand.definition(id.controller, this.feed.definition);
     const parent = this.served.get(key);
     const wasKnown = this.heirs.delete(key) || parent !== undefined;
     const object = after?.metadata.deletionTimestamp ? undefined : after;

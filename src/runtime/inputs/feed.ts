@@ -14,6 +14,8 @@ interface Lead {
 
 /** Every object that matches a subscription, our own writes included. It never steps back to an older version. */
 export class Feed extends Follower {
+  /** The uid of the CRD at the last list. Undefined for a built-in kind, and in a preview. */
+  definition?: string;
   readonly store: Store;
   private readonly leads = new Map<string, Lead>();
   private position?: string;
@@ -54,7 +56,8 @@ export class Feed extends Follower {
     super.listing(isFirstPage);
   }
 
-  override listed(objects: AnyObject[], resourceVersion: string): void {
+  override listed(objects: AnyObject[], resourceVersion: string, definition?: string): void {
+    this.definition = definition;
     const listed = new Map(objects.map((object) => [nameKey(object.metadata), object]));
     for (const [key, { version, goneUid }] of this.leads) {
       const stillAhead = goneUid ? listed.get(key)?.metadata.uid === goneUid : isNewerVersion(version, resourceVersion);

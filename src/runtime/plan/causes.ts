@@ -41,18 +41,21 @@ export function circumstancesOf(
 ): Pick<HoldFacts, "of" | "isEdited" | "selectsNothing" | "approvals"> {
   const parent = fates.parent(parentKey(id), reader);
   const approvals = new Set(parent ? [parent.approval] : losses.map(({ approvedWith }) => approvedWith));
-  const selectsNothing = parent?.selectsNothing === true;
+  const isEmpty = parent?.selectsNothing === true;
+  // One selector among several may be waiting for its objects, so it tells of a typo only right after an edit.
+  const selectsNothing = isEmpty || (followsEdit && parent?.selectsNothing === "in part");
   if (!losses.some(({ withdrawnFrom }) => withdrawnFrom !== undefined)) {
     const of = losses.reduce((sum, loss) => sum + loss.of - 1, marked.size(id));
     return { of, approvals, selectsNothing, isEdited: followsEdit && parent !== undefined };
   }
-  // An edit that withdraws one tenant or one host closes a door, and goes ahead unless it looks like a typo.
+  // An edit that withdraws one tenant or one host closes a door. It is held only if that is a mass and nobody is selected.
   const permissions = fates.permittedBy(id);
   const leavesNothing = followsEdit && permissions.every(({ withdrawnFrom }) => withdrawnFrom !== undefined);
+  const isOfSeveral = new Set(losses.map(({ withdrawnFrom }) => withdrawnFrom)).size > 1;
   return {
     of: permissions.length,
     approvals,
-    selectsNothing: selectsNothing || leavesNothing,
-    isEdited: followsEdit && selectsNothing,
+    selectsNothing: isOfSeveral && (selectsNothing || leavesNothing),
+    isEdited: followsEdit && isEmpty,
   };
 }

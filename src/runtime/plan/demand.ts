@@ -45,7 +45,7 @@ export type ParentState =
       /** The token in its annotation. */
       approval?: string;
       unknownItems: readonly string[];
-      selectsNothing: boolean;
+      selectsNothing: boolean | "in part";
       /** The parts whose stage has not begun. */
       waiting: ReadonlySet<string>;
     }
@@ -79,6 +79,8 @@ export interface StoredRecord<T = unknown> {
 export interface Demand {
   /** Whether a controller's parents are known. */
   parents(controller: string, unknown: Unknown | undefined): void;
+  /** The uid of the CRD of a controller's parents. */
+  definition(controller: string, uid: string | undefined): void;
   parent(id: ParentId, state: ParentState): void;
   want(claimant: Claimant, role: Role, word: Word): void;
   members(controller: string, terms: MemberTerms): void;

@@ -13,8 +13,12 @@ import type { Claimant, ParentState, StoredRecord, Wishes } from "./demand.js";
 import { createdAt, type Marked } from "./marked.js";
 import type { Sightings } from "./sightings.js";
 
-/** Each parent, with the second in which its newest object was made. One that is newer comes from a restore. */
-const recordSchema = z.object({ parents: z.array(z.tuple([z.string(), z.number()])) });
+const recordSchema = z.object({
+  /** The uid of the parents' CRD. Deleting that deletes them all, and their dependents, though nobody asked for it. */
+  definition: z.string().optional(),
+  /** Each parent, with the second in which its newest object was made. One that is newer comes from a restore. */
+  parents: z.array(z.tuple([z.string(), z.number()])),
+});
 type ParentsRecord = z.infer<typeof recordSchema>;
 
 /** Without it a parent works, and only its unseen deletion would be held. */
@@ -46,8 +50,7 @@ export class Dependents {
   private readonly listed = new Map<string, Set<string>>();
   private readonly madeUntil = new Table<string, number>();
   private readonly loaded = new Table<string, "read" | "unreadable">();
-  /** The controllers whose CRD has been missing. Their parents went with it, and nobody deleted those. */
-  private readonly lostCrd = new Set<string>();
+  private readonly definitions = new Map<string, string>();
   private readonly recordChanged = new Source();
 
   constructor(private readonly host: DependentsHost) {}
@@ -70,9 +73,13 @@ export class Dependents {
     else if (state.witnessed) this.raise(id, this.host.marked.newest(id, UNTRACKED));
   }
 
-  crdIsMissing(controller: string): void {
-    if (!this.loaded.get(controller, UNTRACKED)) this.lostCrd.add(controller);
-    for (const parent of this.listed.get(controller) ?? []) this.list({ controller, parent }, undefined);
+  setDefinition(controller: string, uid: string): void {
+    if (this.definitions.get(controller) === uid) return;
+    this.definitions.set(controller, uid);
+    for (const parent of this.listed.get(controller) ?? []) {
+      this.list({ controller, parent }, undefined);
+      this.present.get(parentKey({ controller, parent }))?.computation.invalidate();
+    }
   }
 
   /** For an object whose parent does not exist. */
@@ -105,19 +112,26 @@ export class Dependents {
   private recordFor(controller: string): ParentsRecord {
     const names = [...(this.listed.get(controller) ?? [])].sort();
     const timeOf = (parent: string): number => this.madeUntil.get(parentKey({ controller, parent }), UNTRACKED) ?? 0;
-    return { parents: names.map((parent) => [parent, timeOf(parent)]) };
+    const definition = names.length > 0 ? this.definitions.get(controller) : undefined;
+    return { definition, parents: names.map((parent) => [parent, timeOf(parent)]) };
   }
 
   /** What is stored counts at the start, and on a standby. The leader knows better. */
   private load(controller: string, stored: ParentsRecord | undefined): void {
     if (this.loaded.get(controller, UNTRACKED) === "read" && this.host.mayWrite()) return;
     this.loaded.set(controller, stored ? "read" : "unreadable");
-    if (!stored || this.lostCrd.delete(controller)) return;
+    // A preview does not know the uid, and goes by the record as the operator has left it.
+    const definition = this.definitions.get(controller) ?? stored?.definition;
+    if (!stored || stored.definition !== definition) return;
+    if (definition !== undefined) this.definitions.set(controller, definition);
     for (const [parent, time] of stored.parents) this.raise({ controller, parent }, time);
   }
 
   private dependentsOf(id: ParentId, reader: Tracker): AnyObject[] {
-    return this.host.sightings.markedWith(id, STATE_ITEMS.dependent, reader).map(({ object }) => object);
+    const { namespace = this.host.stateNamespace } = parseNameKey(id.parent);
+    const marked = this.host.sightings.markedWith(id, STATE_ITEMS.dependent, reader).map(({ object }) => object);
+    // Anyone can copy the form of a mark, and a tenant must not speak for a parent in another namespace.
+    return marked.filter(({ metadata }) => metadata.namespace === namespace);
   }
 
   private isOrphaned(id: ParentId, reader: Tracker): boolean {

@@ -130,7 +130,10 @@ export class Planner implements Demand, OutputWatches {
 
   parents(controller: string, unknown: Unknown | undefined): void {
     this.tables.fates.setParents(controller, unknown);
-    if (unknown?.problem?.reason === "CRDMissing") this.dependents.crdIsMissing(controller);
+  }
+
+  definition(controller: string, uid: string | undefined): void {
+    if (uid !== undefined) this.dependents.setDefinition(controller, uid);
   }
 
   parent(id: ParentId, state: ParentState): void {
