@@ -74,10 +74,12 @@ function violations(schema: z.ZodType | undefined, value: unknown, prefix: Field
 
 /** The fields that are given as null, where to drop them is no harmless way to say nothing. */
 export function nullFaults({ spec }: Record<string, unknown>, kind: Kind | undefined): Fault[] {
+  const valueAt = (field: string): unknown =>
+    field.split(".").reduce((holder, key) => (isRecord(holder) ? holder[key] : undefined), spec);
   return transitionRulesOf(kind?.schema?.spec)
-    .filter(({ field }) => isRecord(spec) && spec[field] === null)
+    .filter(({ field }) => valueAt(field) === null)
     .map(({ field, message }) => ({
-      path: ["spec", field],
+      path: ["spec", ...field.split(".")],
       reason: "Invalid",
       message: `spec.${field} has no value, so kubectl drops it, and ${message}`,
       remedy: "Give it a value.",

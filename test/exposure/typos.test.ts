@@ -4,7 +4,7 @@ import { issue } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
 import { argoService, converge, eventSource, exposure, gatewayPod, profile, service } from "../support/gateways.js";
 import { tlsSecret, webhookIngress, withMetadata } from "../support/gateways.js";
-import { namespace, secret } from "../support/manifests.js";
+import { namespace, render, secret } from "../support/manifests.js";
 
 const wildcard = tlsSecret(await issue("wildcard", { hosts: ["*.example.org"] }));
 const TENANTS = { namespaceSelectors: [{ matchLabels: { tenant: "true" } }] };
@@ -67,6 +67,32 @@ describe("is held on the profile, and changes nothing", () => {
   });
 });
 
+describe("a typo in the pods' labels", () => {
+  const source = eventSource("t0", "orders");
+  const terminating = exposure("t0", "api", { tls: { mode: "Terminate" }, upstreamTLS: { mode: "None" } });
+  const world = [
+    tenant("t0", 0),
+    terminating,
+    webhookIngress(),
+    secret("t0", "s", { k: "token" }),
+    source,
+    argoService(source),
+  ];
+  const moved = profile({ selector: { istio: "egde" } }, TENANTS);
+
+  it("leaves every route on the pods that serve it", async () => {
+    const { changes, before, status } = await after([world, gatewayPod()], [moved]);
+    expect([changes, before.ofKind("VirtualService").length]).toEqual([[], 2]);
+    for (const key of ["t0/api", "hooks"]) expect(status(key).conditions[0].reason).toBe("NoGatewayPods");
+  });
+
+  it("is a move once such pods exist", async () => {
+    const { live } = await after([world, gatewayPod()], [moved, gatewayPod({ istio: "egde" }, "other")]);
+    const selectors = live.filter(({ kind }) => kind === "Gateway").map(({ spec }) => spec.selector.istio);
+    expect(new Set(selectors)).toEqual(new Set(["egde"]));
+  });
+});
+
 describe("is never held", () => {
   const world = [tenant("big", 12), tenant("small", 1)];
   const named = { namespaceSelectors: [{ matchLabels: { "kubernetes.io/metadata.name": "small" } }] };
@@ -102,14 +128,32 @@ describe("on a real API server", () => {
   const cluster = useCluster({ controllers: "exposure" });
   const allowing = (allow: object) => profile({ certificate: undefined }, allow);
 
-  it("a typo made while the operator is down is held for one small tenant too, until one approval on the profile", async () => {
+  it.each([
+    ["hosts", ["*.example.org"], ["*"]],
+    ["uses", ["Terminate"], ["Passthrough", "Terminate", "Webhooks"]],
+  ])("commenting out the last entry of allow.%s opens nothing", async (field, narrow, wide) => {
+    const commented = allowing({ [field]: null });
+    await cluster.apply(allowing({ [field]: narrow }));
+    await expect(cluster.patch("GatewayProfile", "edge", commented)).rejects.toThrow("would allow every");
+    expect((await render(commented)).problems[0].message).toContain(`spec.allow.${field} has no value`);
+    await cluster.apply(
+      allowing({ [field]: wide }),
+      gatewayPod(),
+      service("blue", "api"),
+      exposure("blue", "api", { hosts: ["a.example.net"] }),
+    );
+    await cluster.operator();
+    await cluster.untilReason("Exposure", "blue/api");
+  });
+
+  it("a typo made while the operator is down is held for the only tenant too, until one approval on the profile", async () => {
     await cluster.apply(
       allowing(TENANTS),
       gatewayPod(),
-      tenant("blue", 3, () => ({ allowFrom: { cidrs: ["192.0.2.0/24"] } })),
+      tenant("blue", 11, () => ({ allowFrom: { cidrs: ["192.0.2.0/24"] } })),
     );
     const first = await cluster.operator();
-    for (const index of numbers(3)) await cluster.untilReason("Exposure", `blue/blue-${index}`);
+    for (const index of numbers(11)) await cluster.untilReason("Exposure", `blue/blue-${index}`);
     await first.stop();
     await cluster.apply(allowing(TYPO));
     const second = await cluster.operator();
@@ -118,7 +162,7 @@ describe("on a real API server", () => {
     const operator = await cluster.operator();
     await operator.settled();
     const { conditions } = await cluster.untilReason("GatewayProfile", "edge", "DeletionsHeld");
-    expect(await cluster.list("VirtualService")).toHaveLength(3);
+    expect(await cluster.list("VirtualService")).toHaveLength(11);
 
     const [, token] = /approve=(\w+)/.exec(conditions[0].message)!;
     await cluster.patch("GatewayProfile", "edge", { metadata: { annotations: { "meshwright.dev/approve": token } } });

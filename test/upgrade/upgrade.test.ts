@@ -41,6 +41,8 @@ const REQUIRED_WRITES: Record<string, string[]> = {
 
 /** What a release offered and today's code does not. CHANGELOG.md has the step for each. */
 const CHANGED_SURFACE = [
+  // It takes * too.
+  /^field GatewayProfile\/v1alpha1.spec.allow.hosts\[\] pattern /,
   /^flag \w+ --hold-deletions <value> default "0"$/,
   /^field InferenceMTLS\/v1alpha1.spec.components (default \["predictor"\]|maxItems 3)$/,
 ];

@@ -93,6 +93,7 @@ it("puts the policy first and takes it away last, and holds the route while Argo
     problems: [{ reason: "WaitingForService" }],
   });
   expect(await after(() => cluster.apply(argoService(orders)))).toEqual(["POST virtualservices"]);
+  await cluster.apply(gatewayPod({ istio: "other" }, "other"));
   for (const move of [webhookIngress({ host: "more.example.org" }), profile({ selector: { istio: "other" } })]) {
     const writes = await after(() => cluster.apply(move));
     expect(writes.filter((write) => !write.endsWith("gateways"))).toEqual([
@@ -211,7 +212,7 @@ it("follows a URL, and keeps its last good list across failures and a restart, f
   server.respond = meta("198.51.100.0/24");
   await untilCall("198.51.100.1", "forwarded");
   // The name and the format of the saved state are read by every later release.
-  const state = (await cluster.list("ConfigMap", "default")).filter(({ data }) => data?.["state.json"]);
+  const state = (await cluster.savedStates()).filter(({ data }) => data?.["state.json"]);
   expect(state.map(({ data }) => JSON.parse(data["state.json"]))).toEqual([
     { lists: { [digest({ github })]: { cidrs: ["198.51.100.0/24"] } } },
   ]);
@@ -268,7 +269,7 @@ it("keeps a ConfigMap's last good list when it breaks, and closes when it is emp
   expect(await after(() => cluster.apply(list("iplists: {jira: [nope]}")))).toEqual([]);
   await untilSource({ state: "Stale" });
   expect((await after(() => cluster.apply(list("iplists: {jira: []}")))).sort()).toEqual(TEARDOWN);
-  const saved = (await cluster.list("ConfigMap", "default")).map(({ metadata, data }) => [metadata.name, data]);
+  const saved = (await cluster.savedStates()).map(({ metadata, data }) => [metadata.name, data]);
   expect(saved).toEqual([
     [
       "meshwright-webhooks-hooks-89266b09c65bb56b",

@@ -27,7 +27,7 @@ const untilCall = (name: string, from: string, is: string) =>
     const mesh = new Mesh(await meshObjectsIn(cluster));
     expect(mesh.request({ pod: POD, host: "hooks.example.org", path: `/shop/${name}/push`, from }).is).toBe(is);
   });
-const states = () => cluster.list("ConfigMap", "default");
+const states = () => cluster.savedStates();
 
 /** IPv6 addresses that no compression helps with. */
 const noise = (seed: string, count: number) =>

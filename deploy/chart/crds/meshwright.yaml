@@ -966,10 +966,10 @@ spec:
                     type: array
                   hosts:
                     default: []
-                    description: What Exposures may serve; none means any. {namespace} is their own; *. is one label or more.
+                    description: What Exposures may serve; none, or *, means any. {namespace} is their own; *. is one label or more.
                     items:
                       maxLength: 253
-                      pattern: ^([*][.])?([-A-Za-z0-9]|[{]namespace[}])+([.]([-A-Za-z0-9]|[{]namespace[}])+)*$
+                      pattern: ^([*]|([*][.])?([-A-Za-z0-9]|[{]namespace[}])+([.]([-A-Za-z0-9]|[{]namespace[}])+)*)$
                       type: string
                     maxItems: 256
                     type: array
@@ -1320,6 +1320,10 @@ spec:
             x-kubernetes-validations:
             - message: give either namespace and selector, or gatewayRef
               rule: has(self.gatewayRef) != has(self.__namespace__) && has(self.__namespace__) == has(self.selector)
+            - message: "emptying allow.hosts would allow every host: write hosts: ['*'] for that"
+              rule: size(self.allow.hosts) > 0 || size(oldSelf.allow.hosts) == 0 || '*' in oldSelf.allow.hosts
+            - message: "dropping allow.uses would allow every use: write uses: [Passthrough, Terminate, Webhooks] for that"
+              rule: has(self.allow.uses) || !has(oldSelf.allow.uses) || ["Passthrough","Terminate","Webhooks"].all(use, use in oldSelf.allow.uses)
           status:
             default:
               observedGeneration: -1

@@ -24,7 +24,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $value }} deletions or takeovers of {{ $labels.parent_name }} are held. Run meshwright status before the hold runs out."
+          summary: "{{ $value }} deletions or takeovers of {{ $labels.parent_name }} are held. Undo the change, or run meshwright approve."
       - alert: MeshwrightSuspendedForLong
         expr: max by (controller, parent_namespace, parent_name) (meshwright_parent_suspended) > 0
         for: 24h

@@ -5,6 +5,7 @@ import { EXPOSURE, tenureOf, type IsMine, type Listener, type Tenure } from "../
 import { entrances } from "../gateway/live.js";
 import { selectsWithin } from "../gateway/matching.js";
 import type { Pods } from "../gateway/model.js";
+import { moveToNoPods } from "../gateway/overlap.js";
 import { inexpressible, parentOf } from "../gateway/parent.js";
 import { plainServerOn } from "../gateway/plain-servers.js";
 import { allowsBackend, allowsHost, hostPatterns, profileNamed, refusalBy } from "../gateway/profile.js";
@@ -77,6 +78,12 @@ const speaksFor =
       ? owner.controller === EXPOSURE && nameKey(owner) === nameKey(exposure.metadata)
       : !parent && key === nameKey(routeName(exposure));
 
+/** An Istio Gateway does not say where its pods are, so they are looked for beside the wanted ones. */
+function livePods(exposure: Exposure, { namespace }: Pods, read: Reader): Pods[] {
+  const entrance = entrances.get(nameKey(routeName(exposure)), read);
+  return entrance?.owner ? [{ namespace, selector: entrance.reach.selector }] : [];
+}
+
 function alreadyPassesThrough(exposure: Exposure, pods: Pods, read: Reader): boolean {
   const entrance = entrances.get(
     pods.parent ? listenerSetKey(listenerSetName(exposure, pods)) : nameKey(routeName(exposure)),
@@ -127,7 +134,10 @@ export function admit(exposure: Exposure, read: Reader): Admission {
 
   const socket = socketOf(profile);
   requireKinds(exposure, socket, read);
-  const hindrance = obstacleOn(socket, exposure, read) ?? plainServerOn(socket, read);
+  const hindrance =
+    obstacleOn(socket, exposure, read) ??
+    plainServerOn(socket, read) ??
+    moveToNoPods(profile, livePods(exposure, socket, read), read);
   if (hindrance) return { profile, listeners: [], bids: [], problems: [hindrance] };
   const { listeners, problems }: Omit<Admission, "bids"> = { listeners: [], problems: [] };
   for (const host of wantedHosts(exposure)) {

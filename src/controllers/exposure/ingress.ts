@@ -14,8 +14,6 @@ import type { Situation } from "./serve.js";
 import { backendWarnings, protocolOf } from "./upstream.js";
 
 // index.ts declares that it deletes this kind.
-export { Ingress };
-
 /** One with the Ingress that is being replaced ends with its deletion, and so must not hold that up. */
 export const lastingCollisions = (exposure: Exposure, socket: Socket, read: Reader): Collision[] =>
   collisionsOn(socket, read).filter(({ gateways }) => !gateways.some((key) => key === replacedKey(exposure)));

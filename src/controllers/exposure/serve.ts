@@ -12,6 +12,7 @@ import {
 import { socketOf } from "../gateway/api.js";
 import { blocks } from "../gateway/hosts.js";
 import { profileIfKnown } from "../gateway/profile.js";
+import { Ingress } from "../gateway/read-ingress.js";
 import { besideWebhooks } from "../gateway/sharing.js";
 import { PUSH_DELAY_MS, type MeshOptions } from "../istio/flags.js";
 import { DestinationRule } from "../istio/traffic.js";
@@ -21,7 +22,7 @@ import { DURATION_ANNOTATION } from "./duration.js";
 import { gatewayApiBackend } from "./gateway-api-backend.js";
 import { guardFor, isBefore, isInForce, type AllowList } from "./guards.js";
 import { upstreamsUsedBy } from "./handover.js";
-import { Ingress, lastingCollisions, replacementFor } from "./ingress.js";
+import { lastingCollisions, replacementFor } from "./ingress.js";
 import { istioBackend } from "./istio-backend.js";
 import { peerWarnings } from "./peers.js";
 import type { Plan, Served } from "./plan.js";

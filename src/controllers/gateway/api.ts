@@ -1,6 +1,13 @@
 // GatewayProfile. This folder has what exposure and webhooks have in common.
 import * as z from "zod";
-import { defineResource, durationMs, fields, withRules, type ObjectOf } from "../../runtime/index.js";
+import {
+  defineResource,
+  durationMs,
+  fields,
+  withRules,
+  withTransitionRules,
+  type ObjectOf,
+} from "../../runtime/index.js";
 import { MESHWRIGHT_API } from "../api-group.js";
 import { named, sources, sourceStatus } from "./lists/api.js";
 import { podsOfGateway, type Socket } from "./model.js";
@@ -22,8 +29,8 @@ const hostPattern = z
   .string()
   .max(253)
   .regex(
-    new RegExp(`^([*][.])?${PATTERN_LABEL}([.]${PATTERN_LABEL})*$`),
-    "must be a DNS name, which may begin with *. and hold {namespace}",
+    new RegExp(`^([*]|([*][.])?${PATTERN_LABEL}([.]${PATTERN_LABEL})*)$`),
+    "must be * or a DNS name, which may begin with *. and hold {namespace}",
   );
 
 export const atLeastOneSecond = withRules(fields.duration, {
@@ -90,7 +97,9 @@ const spec = z.object({
         .array(hostPattern)
         .max(256)
         .default([])
-        .describe("What Exposures may serve; none means any. {namespace} is their own; *. is one label or more."),
+        .describe(
+          "What Exposures may serve; none, or *, means any. {namespace} is their own; *. is one label or more.",
+        ),
       backendNamespaces: z
         .array(fields.namespaceName)
         .max(256)
@@ -100,6 +109,12 @@ const spec = z.object({
     .describe("Who may use these pods, and for what. Withdrawing permission withdraws the routes."),
 });
 
+const checkedSpec = withRules(spec, {
+  cel: "has(self.gatewayRef) != has(self.__namespace__) && has(self.__namespace__) == has(self.selector)",
+  holds: ({ gatewayRef, namespace, selector }) => !gatewayRef !== !namespace && !namespace === !selector,
+  message: "give either namespace and selector, or gatewayRef",
+});
+
 export const GatewayProfile = defineResource({
   ...MESHWRIGHT_API,
   kind: "GatewayProfile",
@@ -107,11 +122,21 @@ export const GatewayProfile = defineResource({
   shortNames: ["gwp"],
   namespaced: false,
   description: "Describes a set of gateway pods, and who may publish through them.",
-  spec: withRules(spec, {
-    cel: "has(self.gatewayRef) != has(self.__namespace__) && has(self.__namespace__) == has(self.selector)",
-    holds: ({ gatewayRef, namespace, selector }) => !gatewayRef !== !namespace && !namespace === !selector,
-    message: "give either namespace and selector, or gatewayRef",
-  }),
+  spec: withTransitionRules(
+    checkedSpec,
+    {
+      field: "allow.hosts",
+      cel: "size(self.allow.hosts) > 0 || size(oldSelf.allow.hosts) == 0 || '*' in oldSelf.allow.hosts",
+      holds: (self, { allow: { hosts } }) => self.allow.hosts.length > 0 || hosts.length === 0 || hosts.includes("*"),
+      message: "emptying allow.hosts would allow every host: write hosts: ['*'] for that",
+    },
+    {
+      field: "allow.uses",
+      cel: `has(self.allow.uses) || !has(oldSelf.allow.uses) || ${JSON.stringify(USES)}.all(use, use in oldSelf.allow.uses)`,
+      holds: (self, { allow: { uses = USES } }) => !!self.allow.uses || USES.every((use) => uses.includes(use)),
+      message: `dropping allow.uses would allow every use: write uses: [${USES.join(", ")}] for that`,
+    },
+  ),
   status: {
     certificate: certificateStatus,
     addresses: addressesStatus,

@@ -86,3 +86,18 @@ export function noPodsWarning(profile: GatewayProfile, read: Reader): Problem[] 
   const remedy = "Check its spec.namespace and spec.selector for a typo, or start the gateway.";
   return [{ severity: "Warning", reason: "NoGatewayPods", object: refTo(profile), message, remedy }];
 }
+
+/** A typo in a profile's selector would carry every route off the pods that serve it, to none. */
+export function moveToNoPods(profile: GatewayProfile, live: readonly Pods[], read: Reader): Problem | undefined {
+  const { namespace, selector, parent } = socketOf(profile);
+  const others = live.filter((pods) => pods.namespace !== namespace || !equal(pods.selector, selector));
+  if (parent || others.length === 0 || labelsIn({ namespace, selector }, read).length > 0) return undefined;
+  if (others.every((pods) => labelsIn(pods, read).length === 0)) return undefined;
+  return {
+    severity: "Error",
+    reason: "NoGatewayPods",
+    object: refTo(profile),
+    message: `No pod in ${namespace} has the labels ${describeSelector(selector)} of GatewayProfile ${profile.metadata.name}, so the routes stay on the pods that serve them`,
+    remedy: "Check its spec.namespace and spec.selector for a typo, or start the gateway.",
+  };
+}

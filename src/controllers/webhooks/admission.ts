@@ -8,6 +8,7 @@ import { tenureOf, WEBHOOKS, type IsMine, type Listener, type Tenure } from "../
 import { holderNamed } from "../gateway/listeners.js";
 import { describeSelector, selectsWithin, wildcardsOver } from "../gateway/matching.js";
 import type { Pods, Server } from "../gateway/model.js";
+import { moveToNoPods } from "../gateway/overlap.js";
 import { inexpressible, parentOf } from "../gateway/parent.js";
 import { plainServerOn } from "../gateway/plain-servers.js";
 import { useRefusal } from "../gateway/profile.js";
@@ -127,6 +128,7 @@ export function admit(ingress: WebhookIngress, profile: GatewayProfile, read: Re
       parentOf(socket, read).problem ??
       inexpressible(["A webhook's allow-list"], socket, read),
     mismatch,
+    moveToNoPods(profile, livePlacements(name, gateway.namespace, read), read),
     serverPorts ? undefined : plainServerOn(socket, read),
     conflict ?? wildcardProblem(name, placement, read),
     sharingProblem(socket, read) ?? besideExposures(socket, read),
