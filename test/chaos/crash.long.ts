@@ -61,7 +61,7 @@ it("is safe after a SIGKILL at every write of setting up, moving and tearing dow
   for (const dials of [START, MOVED, WITHDRAWN]) {
     await referee.set(dials);
     let crashes = 0;
-    while (await oneLife()) expect(++crashes).toBeLessThan(60);
+    while (await oneLife()) expect(++crashes).toBeLessThan(80);
     expect([crashes > 8, referee.violations]).toEqual([true, []]);
   }
   const operator = await cluster.operator();

@@ -1,16 +1,16 @@
 import { expect } from "vitest";
 import { parseCertificates } from "../../src/controllers/certificates/pem.js";
-import type { BrakeSettings } from "../../src/runtime/api/holds.js";
 import { equal, nameKey } from "../../src/runtime/index.js";
 import type { TestCluster } from "../support/cluster.js";
 import { isOutput, keyOf, outputsIn } from "../support/examples.js";
 import type { Exchange } from "../support/fault-proxy.js";
 import { unguardedUrls } from "../support/istio/index.js";
 import { asRendered, render } from "../support/manifests.js";
+import { Losses } from "./losses.js";
 import { FOREIGN, worldOf, type Dials } from "./world.js";
 
 const INPUT_KINDS = (
-  "Namespace Secret ConfigMap Service Deployment TrustBundle InferenceMTLS InferenceService PeerAuthentication " +
+  "Pod Namespace Secret ConfigMap Service Deployment TrustBundle InferenceMTLS InferenceService PeerAuthentication " +
   "GatewayProfile Exposure Gateway GatewayClass WebhookIngress EventSource BindingPolicy ManagedCluster"
 ).split(" ");
 const ROUTING = [
@@ -60,15 +60,18 @@ function comparable(object) {
 export class Referee {
   readonly violations: string[] = [];
   snapshots = 0;
-  private emptied = 0;
+  readonly losses: Losses;
   private applied = new Map<string, object>();
   private readonly everApplied = new Map<string, object>();
   private readonly roots = new Map<string, string[]>();
 
-  constructor(private readonly cluster: TestCluster) {}
+  constructor(private readonly cluster: TestCluster) {
+    this.losses = new Losses(cluster);
+  }
 
   /** Applies what differs, and deletes what has gone. `afresh` applies everything. */
   async set(dials: Dials, afresh = false) {
+    this.losses.edited(dials);
     const world = new Map([...FOREIGN, ...worldOf(dials)].map((object) => [keyOf(object), object]));
     await this.cluster.apply(
       [...world].flatMap(([key, object]) => (afresh || !equal(object, this.applied.get(key)) ? object : [])),
@@ -90,12 +93,11 @@ export class Referee {
   }
 
   /** For `FaultProxy.onWrite`: the operator has yet to hear the answer, so it cannot cover its tracks. */
-  readonly judge = async ({ method, path, body, status }: Exchange) => {
+  readonly judge = async (exchange: Exchange) => {
+    const { method, path, body, status } = exchange;
     const [, namespace, plural, name = ""] = /\/namespaces\/([^/]+)\/([^/?]+)(?:\/([^/?]+))?/.exec(path) ?? [];
     if (status! >= 300 || path.includes("/status")) return;
-    if (path.includes("/bindings/") && body.includes('"path":"/spec"') && !body.includes("clusterId")) {
-      this.violations.push("an unheld mass deletion: a Binding has lost its clusters");
-    }
+    await this.losses.observe(exchange);
     const isInput = [...this.applied.values()].some(
       ({ kind, metadata }) =>
         metadata.namespace === namespace &&
@@ -108,7 +110,7 @@ export class Referee {
   };
 
   /** Once quiet, the cluster holds what `render` makes of its inputs and saved state. */
-  async expectRendered(brake?: BrakeSettings) {
+  async expectRendered() {
     const hasParents = this.cluster.crds.some(({ metadata }) => metadata.name === "gateways.gateway.networking.k8s.io");
     const inputs = (
       await Promise.all(
@@ -118,9 +120,7 @@ export class Referee {
       .flat()
       .filter((object) => !isOutput(object));
     const byKey = (objects) => Object.fromEntries(objects.map((object) => [keyOf(object), comparable(object)]));
-    expect(byKey(Object.values(await outputsIn(this.cluster)))).toEqual(
-      byKey((await render(inputs, { brake })).objects),
-    );
+    expect(byKey(Object.values(await outputsIn(this.cluster)))).toEqual(byKey((await render(inputs)).objects));
   }
 
   /** Roots are retained for longer than any run, so a copy may only ever gain them. */
@@ -131,8 +131,6 @@ export class Referee {
       ) ?? [];
     const lost = held.length === 0 || this.roots.get(namespace)?.some((fingerprint) => !held.includes(fingerprint));
     if (lost) this.violations.push(`a root has gone from ${namespace}`);
-    if (held.length === 0 && ++this.emptied === 11)
-      this.violations.push("an unheld mass deletion: over ten namespaces have lost their root");
     this.roots.set(namespace, held);
   }
 

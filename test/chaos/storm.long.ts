@@ -1,10 +1,11 @@
 import { expect, it } from "vitest";
+import { NO_BRAKE } from "../../src/runtime/api/holds.js";
 import { useCluster } from "../support/cluster.js";
 import { chosenControllers } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 import { MISTAKES } from "./mistakes.js";
 import { Referee } from "./referee.js";
-import { GUARDED, Storm } from "./storm.js";
+import { Storm } from "./storm.js";
 import { ON_GATEWAY_API, START } from "./world.js";
 
 const cluster = useCluster({ gatewayApi: true });
@@ -41,7 +42,8 @@ it.each([2, 3, 4])(
 );
 
 it("ends where it began after typos, and after pruning and restoring, amid faults", async () => {
-  const storm = await new Storm(cluster, 5, GUARDED).begin();
+  // The default grace, which the other storms would only wait for.
+  const storm = await new Storm(cluster, 5, { orphanGraceMs: 60_000 }).begin();
   await storm.crowd();
   for (const mistake of Object.keys(MISTAKES)) {
     await storm.blunder(mistake);
@@ -49,14 +51,15 @@ it("ends where it began after typos, and after pruning and restoring, amid fault
   }
 }, 600_000);
 
-it("can fail: without the brake, the referee catches the mass deletions", async () => {
-  const storm = await new Storm(cluster, 5).begin();
-  await storm.crowd();
-  for (const mistake of ["namespace selector typo", "cluster selector typo"]) await storm.blunder(mistake);
-  expect(storm.referee.violations.filter((violation) => violation.startsWith("an unheld mass deletion"))).toHaveLength(
-    2,
-  );
-});
+it.each(["models' selector typo", "tenants' selector typo", "cluster label typo"])(
+  "can fail: without the brake, the referee catches the loss after a %s",
+  async (mistake) => {
+    const storm = await new Storm(cluster, 5, { brake: NO_BRAKE }).begin();
+    await storm.crowd();
+    await storm.blunder(mistake);
+    expect(await storm.referee.losses.unasked()).toContainEqual(expect.stringContaining("nobody asked for"));
+  },
+);
 
 it.each(BACKENDS)(
   "can fail: the referee catches routes that do not wait for their policies, on %s",

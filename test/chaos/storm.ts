@@ -2,18 +2,18 @@ import { writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect } from "vitest";
 import { hasCode } from "../../src/kube/errors.js";
-import { NO_BRAKE } from "../../src/runtime/api/holds.js";
 import { nameKey } from "../../src/runtime/index.js";
 import type { TestCluster } from "../support/cluster.js";
 import { takeSnapshot } from "../support/etcd.js";
-import { outputsIn } from "../support/examples.js";
+import { keyOf, outputsIn } from "../support/examples.js";
 import type { Fault, FaultProxy } from "../support/fault-proxy.js";
 import { acceptAll } from "../support/gateway-controller.js";
-import { chosenControllers, namespace } from "../support/manifests.js";
-import { eventually, type TestOperator } from "../support/operator.js";
+import { argoService, eventSource, exposure, gatewayPod, service } from "../support/gateways.js";
+import { chosenControllers, namespace, secret } from "../support/manifests.js";
+import { eventually, type OperatorChoice, type TestOperator } from "../support/operator.js";
 import { MISTAKES } from "./mistakes.js";
 import { Referee } from "./referee.js";
-import { DIALS, START, type Dials } from "./world.js";
+import { DIALS, START, worldOf, type Dials } from "./world.js";
 
 const REMOVABLE_CRDS = [
   "trustbundles.meshwright.dev",
@@ -39,8 +39,6 @@ const WATCHED = [
 
 export const SLOW_FAULTS = ["API server restart", "etcd restored"];
 
-/** What the README's install command gives, with a grace that outlasts any run. */
-export const GUARDED = { brake: { ...NO_BRAKE, holdMs: Infinity }, orphanGraceMs: 3_600_000 };
 /** The faults that do not delete parents themselves. */
 const TRANSPORT_FAULTS = ["reset", "GOAWAY", "410", "429", "5xx", "lost reply", "delayed watch", "expired token"];
 
@@ -76,7 +74,7 @@ export class Storm {
   constructor(
     private readonly cluster: TestCluster,
     seed: number,
-    private readonly options: Partial<typeof GUARDED> = {},
+    private readonly options: OperatorChoice = {},
   ) {
     this.referee = new Referee(cluster);
     this.numbers = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 50_000 });
@@ -104,9 +102,17 @@ export class Storm {
     await this.vandalise();
   }
 
-  /** Adds enough namespaces for their copies to be a mass. */
+  /** Adds enough namespaces for their copies to be a mass, the gateway pods that a profile could lose, and a second tenant for each profile. */
   async crowd() {
     await this.cluster.apply(Array.from({ length: 12 }, (_, index) => namespace(`crowd-${index}`)));
+    for (const istio of ["ingressgateway", "webhook-gateway"])
+      await this.cluster.apply(gatewayPod({ istio }, istio, "istio-ingress"));
+    const hook = eventSource("crowd-0", "news", undefined, "github");
+    await this.cluster.apply(
+      [namespace("green", { "example.org/control-plane": "true" }), service("green", "api")],
+      exposure("green", "api", { hosts: ["api.green.example.org"] }),
+      [hook, argoService(hook), secret("crowd-0", "s", { k: "a-long-enough-token" })],
+    );
     await this.calm();
   }
 
@@ -120,7 +126,9 @@ export class Storm {
     };
     await fault();
     this.diary.push(mistake);
-    const undo = await MISTAKES[mistake](this.cluster, settle);
+    const { make, asksFor } = MISTAKES[mistake];
+    this.referee.losses.mistaken(asksFor);
+    const undo = await make(this.cluster, settle);
     await fault();
     await settle();
     await fault();
@@ -134,8 +142,9 @@ export class Storm {
     await eventually(async () => {
       await acceptAll(this.cluster);
       await this.operator.settled();
+      await this.approveDeleted();
       await this.referee
-        .expectRendered(this.options.brake)
+        .expectRendered()
         .catch((error) => Promise.reject(Object.assign(error, { message: `${error.message}, ${story}` })));
       // Writes have stopped: none is under way, and none waits for a retry.
       expect(
@@ -144,9 +153,23 @@ export class Storm {
       ).toEqual([]);
       expect(this.operator.operator.idle, story).toBe(true);
     });
+    this.referee.violations.push(...(await this.referee.losses.unasked()));
     expect(this.referee.violations, story).toEqual([]);
     this.proxy.exchanges = [];
     this.operator.logs.length = 0;
+  }
+
+  /** A parent that an edit deleted just before its CRD went, or etcd was restored, leaves no evidence of that. */
+  private async approveDeleted() {
+    const wanted = worldOf(this.dials).map(keyOf);
+    for (const hold of this.operator.view.holds()) {
+      if (!hold.isUnexplained || wanted.includes(keyOf({ kind: hold.ref.kind, metadata: hold.ref }))) continue;
+      const [{ kind, name }] = hold.objects();
+      this.diary.push(`approve ${hold.id.parent}`);
+      await this.cluster.client.patch(kind, name, {
+        metadata: { annotations: { "meshwright.dev/approve": hold.token } },
+      });
+    }
   }
 
   private random() {
@@ -197,7 +220,7 @@ export class Storm {
 
   private async rotateToken() {
     const expired = this.token;
-    this.token = await this.cluster.tokenFor(chosenControllers({}), true);
+    this.token = await this.cluster.tokenFor(chosenControllers({}));
     writeFileSync(this.tokenFile, this.token);
     this.proxy.inject(({ authorization }) => authorization === `Bearer ${expired}`, { answer: 401 });
   }
