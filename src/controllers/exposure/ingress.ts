@@ -10,10 +10,9 @@ import { asFields, asText, fieldsIn, type Fields } from "../gateway/unchecked.js
 import { backendOf, namespaceOf, replacedKey, wantedHosts, type Exposure } from "./api.js";
 import { peerWarnings } from "./peers.js";
 import type { Plan } from "./plan.js";
-import type { Situation } from "./serve.js";
+import type { Situation } from "./situation.js";
 import { backendWarnings, protocolOf } from "./upstream.js";
 
-// index.ts declares that it deletes this kind.
 /** One with the Ingress that is being replaced ends with its deletion, and so must not hold that up. */
 export const lastingCollisions = (exposure: Exposure, socket: Socket, read: Reader): Collision[] =>
   collisionsOn(socket, read).filter(({ gateways }) => !gateways.some((key) => key === replacedKey(exposure)));

@@ -6,7 +6,6 @@ import {
   type AnyObject,
   type Output,
   type Problem,
-  type Reader,
   type Result,
 } from "../../runtime/index.js";
 import { socketOf } from "../gateway/api.js";
@@ -14,13 +13,12 @@ import { blocks } from "../gateway/hosts.js";
 import { profileIfKnown } from "../gateway/profile.js";
 import { Ingress } from "../gateway/read-ingress.js";
 import { besideWebhooks } from "../gateway/sharing.js";
-import { PUSH_DELAY_MS, type MeshOptions } from "../istio/flags.js";
+import { PUSH_DELAY_MS } from "../istio/flags.js";
 import { DestinationRule } from "../istio/traffic.js";
-import { PROFILE_ANNOTATION, type Exposure } from "./api.js";
-import type { Credentials } from "./credentials.js";
+import { PROFILE_ANNOTATION } from "./api.js";
 import { DURATION_ANNOTATION } from "./duration.js";
 import { gatewayApiBackend } from "./gateway-api-backend.js";
-import { guardFor, isBefore, isInForce, type AllowList } from "./guards.js";
+import { guardFor, isBefore, isInForce } from "./guards.js";
 import { upstreamsUsedBy } from "./handover.js";
 import { lastingCollisions, replacementFor } from "./ingress.js";
 import { istioBackend } from "./istio-backend.js";
@@ -37,18 +35,9 @@ import {
   routedAt,
   type Serving,
 } from "./serving.js";
+import type { Situation } from "./situation.js";
 import { siteOf } from "./subset.js";
 import { backendWarnings, durationProblems, hiddenPolicyWarnings } from "./upstream.js";
-
-/** All that one derivation has found out before it asks what to write. */
-export interface Situation {
-  exposure: Exposure;
-  live: Serving;
-  credentials?: Credentials;
-  allowList?: AllowList;
-  options: MeshOptions;
-  read: Reader;
-}
 
 /** The rules that live routes use. They are shared, so they follow the others' changes. */
 function rulesInUse({ exposure, live, options, read }: Situation): Output[] {
