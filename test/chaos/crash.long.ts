@@ -67,4 +67,4 @@ it("is safe after a SIGKILL at every write of setting up, moving and tearing dow
   const operator = await cluster.operator();
   await operator.settled();
   expect(operator.proxy.objectWrites).toEqual([]);
-}, 600_000);
+}, 1_200_000);

@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import { parseCertificates } from "../../src/controllers/certificates/pem.js";
+import type { BrakeSettings } from "../../src/runtime/api/holds.js";
 import { equal, nameKey } from "../../src/runtime/index.js";
 import type { TestCluster } from "../support/cluster.js";
 import { isOutput, keyOf, outputsIn } from "../support/examples.js";
@@ -110,7 +111,7 @@ export class Referee {
   };
 
   /** Once quiet, the cluster holds what `render` makes of its inputs and saved state. */
-  async expectRendered() {
+  async expectRendered(brake?: BrakeSettings) {
     const hasParents = this.cluster.crds.some(({ metadata }) => metadata.name === "gateways.gateway.networking.k8s.io");
     const inputs = (
       await Promise.all(
@@ -120,7 +121,7 @@ export class Referee {
       .flat()
       .filter((object) => !isOutput(object));
     const byKey = (objects) => Object.fromEntries(objects.map((object) => [keyOf(object), comparable(object)]));
-    expect(byKey(Object.values(await outputsIn(this.cluster)))).toEqual(byKey((await render(inputs)).objects));
+    expect(byKey(Object.values(await outputsIn(this.cluster)))).toEqual(byKey((await render(inputs, { brake })).objects));
   }
 
   /** Roots are retained for longer than any run, so a copy may only ever gain them. */

@@ -144,7 +144,7 @@ export class Storm {
       await this.operator.settled();
       await this.approveDeleted();
       await this.referee
-        .expectRendered()
+        .expectRendered(this.options.brake)
         .catch((error) => Promise.reject(Object.assign(error, { message: `${error.message}, ${story}` })));
       // Writes have stopped: none is under way, and none waits for a retry.
       expect(
