@@ -42,8 +42,8 @@ it.each([2, 3, 4])(
 );
 
 it("ends where it began after typos, and after pruning and restoring, amid faults", async () => {
-  // The default grace, which the other storms would only wait for.
-  const storm = await new Storm(cluster, 5, { orphanGraceMs: 60_000 }).begin();
+  // The defaults, which the other storms shorten since they would only wait for them.
+  const storm = await new Storm(cluster, 5, { orphanGraceMs: 60_000, pingMs: 15_000 }).begin();
   await storm.crowd();
   for (const mistake of Object.keys(MISTAKES)) {
     await storm.blunder(mistake);
