@@ -3,7 +3,7 @@ export { compareText, groupOf, isRecord, nameKey, parseNameKey, timestamp } from
 export type { AnyObject, ApiResource, KubeObject, Labels, Metadata, ObjectName } from "../kube/objects.js";
 export type { Discovery } from "../kube/objects.js";
 export { parseJson } from "../kube/json.js";
-export { mapValues } from "../kube/integers.js";
+export { digitsAt, mapValues, setInteger } from "../kube/integers.js";
 export { isValidSelector, matchesSelector, type LabelSelector } from "../kube/selectors.js";
 export { defineController } from "./api/controller.js";
 export type { Controller, KubeconfigSecret, ParentResult, Result, StatusInput } from "./api/controller.js";

@@ -1,7 +1,7 @@
-import { applyPatch, type Operation } from "rfc6902";
-import { describeRef, isRecord, mapValues, nameKey, refTo } from "../../../runtime/index.js";
+import { describeRef, equal, isRecord, refTo } from "../../../runtime/index.js";
 import type { AnyObject, ApiResource, Attempt, ObjectName, Problem } from "../../../runtime/index.js";
 import type { Override } from "./api.js";
+import { Patched, type Fault } from "./json-patch.js";
 import type { PlacedOverride } from "./plans.js";
 
 /** Each copy may double the object. */
@@ -16,48 +16,44 @@ export const isOverridden = (
   (namespace ?? subject.namespace) === subject.namespace &&
   (name ?? subject.name) === subject.name;
 
-/** Unlike `structuredClone`, it keeps the digits of large integers. */
-const copyOf = (value: unknown): unknown =>
-  typeof value === "object" && value !== null ? mapValues(value, copyOf) : value;
-
-const identityOf = ({ apiVersion, kind, metadata }: AnyObject): string =>
-  `${apiVersion} ${kind} ${isRecord(metadata) ? nameKey(metadata) : ""}`;
-
-/** What went wrong, if anything did. It never quotes a value, which may be secret. */
-function applyOne(object: AnyObject, operation: Override["patch"][number], identity: string): string | undefined {
-  if (/^(add|replace|test)$/.test(operation.op) && !("value" in operation)) return "has no value";
-  try {
-    const [error] = applyPatch(object, [operation as Operation]);
-    if (error) return error.name === "TestError" ? "finds another value" : "names a field that is not there";
-  } catch {
-    // The library lets JavaScript's own TypeError through, which quotes the value.
-    return "names a field inside a value that is neither an object nor a list";
-  }
-  return identityOf(object) === identity ? undefined : "changes what the object is";
+function identityOf({ apiVersion, kind, metadata }: AnyObject): unknown[] {
+  return isRecord(metadata) ? [apiVersion, kind, metadata.namespace, metadata.name] : [];
 }
+
+const TOO_MANY_COPIES: Fault = {
+  cause: `is past the limit of ${MAX_COPIES} copies`,
+  remedy: "Write the value out with add.",
+};
+const CHANGES_IDENTITY: Fault = {
+  cause: "changes what the object is",
+  remedy: "Leave its apiVersion, kind, namespace and name as they are.",
+};
 
 export function overridden(
   manifest: AnyObject,
   overrides: readonly PlacedOverride[],
   cluster: string,
 ): Attempt<AnyObject> {
-  const [value, identity] = [copyOf(manifest) as AnyObject, identityOf(manifest)];
+  const patched = new Patched(manifest);
   let copies = 0;
+  function apply(operation: Override["patch"][number]): Fault | undefined {
+    if (operation.op === "copy" && ++copies > MAX_COPIES) return TOO_MANY_COPIES;
+    const fault = patched.apply(operation);
+    return fault ?? (equal(identityOf(patched.draft), identityOf(manifest)) ? undefined : CHANGES_IDENTITY);
+  }
   for (const { plan, position, patch } of overrides) {
     for (const [step, operation] of patch.entries()) {
-      const isOneTooMany = operation.op === "copy" && ++copies > MAX_COPIES;
-      const fault = isOneTooMany ? `is past the limit of ${MAX_COPIES} copies` : applyOne(value, operation, identity);
+      const fault = apply(operation);
       if (!fault) continue;
       const object = { ...refTo(manifest), cluster };
       const where = `DeliveryPlan ${plan}: spec.overrides[${position}].patch[${step}] (${operation.op} ${operation.path})`;
       const problem: Problem = {
         ...{ severity: "Error", reason: "OverrideFailed", terminal: true, object },
-        message: `${where} ${fault}, in ${describeRef(object)}`,
-        remedy:
-          "Correct it, or narrow its objects. Use add for a field that may be absent. The delivered version stays.",
+        message: `${where} ${fault.cause}, in ${describeRef(object)}`,
+        remedy: `${fault.remedy} The delivered version stays.`,
       };
       return { problem };
     }
   }
-  return { value };
+  return { value: patched.result() };
 }
