@@ -126,6 +126,28 @@ it.each([
   },
 );
 
+it("judges by a health check, and knows nothing where the agent cannot return what that reads", async () => {
+  const current =
+    "!has(status.errors) && status.conditions.exists(c, c.type == 'example.org/Synced' && c.status == 'True')";
+  const healthChecks = [{ apiGroup: "example.org", kind: "Widget", current }];
+  await hub.apply(
+    deliveryPlan("checked", { healthChecks }),
+    widget("checked", "w"),
+    policy("checked", allIn("checked")),
+  );
+  async function report(member: Member, status: object) {
+    await member.until("Widget", "checked/w");
+    await member.patch("Widget", "checked/w", { status });
+  }
+  const conditions = ["Other", "example.org/Synced"].map((type) => ({ type, status: "True" }));
+  for (const member of members) await report(member, { conditions });
+  await untilHealthy("checked", { status: "True" });
+  await report(paris, { errors: ["full"] });
+  await untilHealthy("checked", { status: "Unknown", message: expect.stringContaining("reads .status.errors") });
+  await report(oslo, { errors: ["full"] });
+  await untilHealthy("checked", { status: "False" });
+});
+
 it("leaves the cluster a root that was delivered before it was withheld", async () => {
   const root = configMap("mesh", "istio-ca-root-cert", { "root-cert.pem": "the hub's" });
   await hub.apply(withMetadata(root, { labels: { "meshwright.dev/deliver": "true" } }));

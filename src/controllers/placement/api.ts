@@ -126,6 +126,7 @@ export interface WorkCondition {
   reason?: string;
   message?: string;
   observedGeneration?: number;
+  lastTransitionTime?: string;
 }
 
 export interface FeedbackValue {

@@ -1,23 +1,21 @@
 // Status through Open Cluster Management, whose agent returns the single values that a ManifestWork asks for.
-import {
-  digest,
-  groupOf,
-  healthOf,
-  isRecord,
-  mayBeCustom,
-  own,
-  type AnyObject,
-  type Health,
-} from "../../runtime/index.js";
+import { COMMON_CONDITIONS, digest, groupOf, isRecord, mayBeCustom, own, parseJson } from "../../runtime/index.js";
+import type { AnyObject } from "../../runtime/index.js";
 import type { ManifestWork, WorkCondition } from "./api.js";
 import type { Copy } from "./delivery.js";
+import { conditionPath, fieldPath, nameOfPath, withValues } from "./health/paths.js";
 
 /**
  * A fingerprint of the manifest, which comes back with the values. The agent reads them apart from applying a work, so
  * they may be those of the former content although the work's conditions are current.
  */
 const CONTENT = "meshwright.dev/content";
-const WHOLE_STATUS = "status";
+const WHOLE_STATUS = ".status";
+
+interface JsonPath {
+  name: string;
+  path: string;
+}
 
 const COUNTS = ["replicas", "readyReplicas", "availableReplicas"];
 
@@ -48,41 +46,36 @@ const WANTED: Record<string, { status?: string[]; conditions?: string[]; spec?: 
     ],
   },
   "batch/Job": { status: ["startTime"], conditions: ["Complete", "Failed"] },
-  "/Pod": { status: ["phase"], conditions: ["Ready"] },
+  "/Pod": { status: ["phase"], conditions: ["Ready", "PodScheduled"] },
   "/PersistentVolumeClaim": { status: ["phase"] },
   "apiextensions.k8s.io/CustomResourceDefinition": { conditions: ["Established", "NamesAccepted"] },
+  "apiregistration.k8s.io/APIService": { conditions: ["Available"] },
 };
-const OF_CUSTOM_KINDS = { conditions: ["Ready", "Reconciling", "Stalled"] };
+const OF_CUSTOM_KINDS = { status: ["replicas", "readyReplicas"], conditions: COMMON_CONDITIONS, spec: ["replicas"] };
+const OF_SUSPENDED_JOBS = { ...WANTED["batch/Job"], spec: ["suspend"] };
 
-function wantedOf({ apiVersion, kind }: AnyObject): (typeof WANTED)[string] | undefined {
+function wantedOf({ apiVersion, kind, spec }: AnyObject): (typeof WANTED)[string] | undefined {
   const group = groupOf(apiVersion);
+  // Someone on the cluster may have started it, and then it counts.
+  if (group === "batch" && kind === "Job" && isRecord(spec) && spec.suspend === true) return OF_SUSPENDED_JOBS;
   return own(WANTED, `${group}/${kind}`) ?? (mayBeCustom({ group }) ? OF_CUSTOM_KINDS : undefined);
 }
 
-/** Each value is named after where it goes back: `spec.replicas`, `status.phase`, or `Ready.reason` for a condition. */
-function pathsFor(
-  manifest: AnyObject,
-  wantsStatus: boolean,
-  checked: readonly string[],
-): { name: string; path: string }[] {
+function pathsFor(manifest: AnyObject, wantsStatus: boolean, checked: readonly string[]): JsonPath[] {
   const wanted = wantedOf(manifest);
   const { status = [], conditions = [], spec = [] } = wanted ?? {};
   const ofCondition = ["status", "reason", "message", ...(wanted === OF_CUSTOM_KINDS ? ["observedGeneration"] : [])];
-  const fields = [
-    ...spec.map((field) => `spec.${field}`),
-    ...["observedGeneration", ...status].map((field) => `status.${field}`),
+  const paths = new Set([
+    ...["generation", "deletionTimestamp"].map((field) => fieldPath(["metadata", field])),
+    ...spec.map((field) => fieldPath(["spec", field])),
+    ...["observedGeneration", ...status].map((field) => fieldPath(["status", field])),
+    ...conditions.flatMap((type) => ofCondition.map((field) => conditionPath(type, field))),
     ...checked,
-  ];
+  ]);
+  if (wantsStatus) paths.add(WHOLE_STATUS);
   return [
-    { name: "content", path: `.metadata.annotations.${CONTENT.replace(".", "\\.")}` },
-    ...["metadata.generation", "metadata.deletionTimestamp", ...fields].map((name) => ({ name, path: `.${name}` })),
-    ...conditions.flatMap((type) =>
-      ofCondition.map((field) => ({
-        name: `${type}.${field}`,
-        path: `.status.conditions[?(@.type=="${type}")].${field}`,
-      })),
-    ),
-    ...(wantsStatus ? [{ name: WHOLE_STATUS, path: ".status" }] : []),
+    { name: "content", path: fieldPath(["metadata", "annotations", CONTENT]) },
+    ...[...paths].map((path) => ({ name: nameOfPath(path), path })),
   ];
 }
 
@@ -92,7 +85,7 @@ export function withFeedback(
   wantsStatus: boolean,
   checked: readonly string[] = [],
 ): { manifest: AnyObject; feedbackRules?: object[] } {
-  const hasStatus = wantedOf(manifest) ?? (wantsStatus && "spec" in manifest);
+  const hasStatus = wantedOf(manifest) ?? (checked.length > 0 || (wantsStatus && "spec" in manifest));
   if (!hasStatus) return { manifest };
   const annotations = { ...manifest.metadata.annotations, [CONTENT]: digest(manifest) };
   return {
@@ -107,55 +100,53 @@ export const currentCondition = (
 ): WorkCondition | undefined =>
   status?.conditions?.find((one) => one.type === type && (one.observedGeneration ?? generation) === generation);
 
-function parsedStatus(text: unknown): Record<string, unknown> | undefined {
-  try {
-    const status: unknown = JSON.parse(String(text));
-    return isRecord(status) ? status : undefined;
-  } catch {
-    return undefined;
+interface Feedback {
+  /** By path, for all that the work asks for. Undefined where no value came back. */
+  values: Map<string, unknown>;
+  /** The agent's words, if there are values that it cannot return. */
+  refusal?: string;
+}
+
+function feedbackIn({ spec, status }: ManifestWork): Feedback {
+  const [report] = status?.resourceStatus?.manifests ?? [];
+  const returned = new Map(report?.statusFeedback?.values?.map(({ name, fieldValue }) => [name, fieldValue]));
+  const rules = (spec.manifestConfigs[0]?.feedbackRules ?? []) as { jsonPaths?: JsonPath[] }[];
+  const values = new Map<string, unknown>();
+  for (const { name, path } of rules.flatMap(({ jsonPaths = [] }) => jsonPaths)) {
+    const value = returned.get(name);
+    values.set(path, value?.jsonRaw ? parseJson(value.jsonRaw) : (value?.integer ?? value?.string ?? value?.boolean));
   }
+  const refusal = report?.conditions?.find((one) => one.type === "StatusFeedbackSynced" && one.status === "False");
+  return { values, refusal: refusal && (refusal.message ?? "") };
 }
 
 /** The delivered object, as far as the work's feedback shows it. Undefined until the agent has reported it. */
 export function copyInWork(work: ManifestWork): Copy | undefined {
-  const [[manifest], [config]] = [work.spec.workload.manifests, work.spec.manifestConfigs];
-  const [report] = work.status?.resourceStatus?.manifests ?? [];
-  const values = new Map(
-    report?.statusFeedback?.values?.map(({ name, fieldValue: v }) => [
-      name,
-      v?.integer ?? v?.string ?? v?.boolean ?? v?.jsonRaw,
-    ]),
-  );
+  const [manifest] = work.spec.workload.manifests;
+  const { values, refusal } = feedbackIn(work);
   const isApplied = ["Applied", "Available"].every((type) => currentCondition(work, type)?.status === "True");
-  if (!manifest || (config?.feedbackRules ? values.size === 0 : !isApplied)) return undefined;
+  const isReported = values.size > 0 ? [...values.values()].some((value) => value !== undefined) : isApplied;
+  if (!manifest || !isReported) return undefined;
 
-  const section = (prefix: string): Record<string, unknown> =>
-    Object.fromEntries(
-      [...values].flatMap(([name, value]) =>
-        name.startsWith(`${prefix}.`) ? [[name.slice(prefix.length + 1), value]] : [],
-      ),
-    );
-  const conditions = (wantedOf(manifest)?.conditions ?? []).flatMap((type) =>
-    values.has(`${type}.status`) ? { type, ...section(type) } : [],
-  );
-  const whole = parsedStatus(values.get(WHOLE_STATUS));
-  const status =
-    config?.feedbackRules && (whole ?? { ...section("status"), ...(conditions.length > 0 && { conditions }) });
-  const spec = { ...(isRecord(manifest.spec) && manifest.spec), ...section("spec") };
-  const refusal = report?.conditions?.find((one) => one.type === "StatusFeedbackSynced" && one.status === "False");
-  const isNeverUpdated = config?.updateStrategy?.type === "CreateOnly";
+  const object = withValues(values.size > 0 ? { ...manifest, status: {} } : manifest, values);
+  const isNeverUpdated = work.spec.manifestConfigs[0]?.updateStrategy?.type === "CreateOnly";
+  const hasContent = object.metadata.annotations?.[CONTENT] === manifest.metadata.annotations?.[CONTENT];
   return {
-    object: { ...manifest, metadata: { ...manifest.metadata, ...section("metadata") }, spec, status },
-    isCurrent: isApplied && (isNeverUpdated || values.get("content") === manifest.metadata.annotations?.[CONTENT]),
-    lacks: refusal && !whole ? (refusal.message ?? "").slice(0, 300) : undefined,
+    object,
+    isCurrent: isApplied && (isNeverUpdated || hasContent),
+    lacks: isRecord(values.get(WHOLE_STATUS)) ? undefined : refusal?.slice(0, 300),
   };
 }
 
-export function healthOfWork(work: ManifestWork): Health {
-  const refusal = currentCondition(work, "Applied");
-  if (refusal?.status === "False") return { is: "failed", message: "its cluster's agent cannot apply it" };
-  const copy = copyInWork(work);
-  return copy?.isCurrent
-    ? healthOf(copy.object)
-    : { is: "progressing", message: "its cluster's agent has not reported the current content" };
+/** The first of these paths that may have a value on the cluster although none came back. */
+export function firstRefused(work: ManifestWork, paths: readonly string[]): string | undefined {
+  const { values, refusal } = feedbackIn(work);
+  if (refusal === undefined) return undefined;
+  const hasWholeStatus = isRecord(values.get(WHOLE_STATUS));
+  const missing = paths.filter(
+    (path) => values.get(path) === undefined && !(hasWholeStatus && path.startsWith(".status.")),
+  );
+  // The agent names each value that it refuses. Should it ever name none, any of them may be meant.
+  const isNamed = (path: string): boolean => refusal.includes(nameOfPath(path));
+  return missing.find(isNamed) ?? ([...values.keys()].some(isNamed) ? undefined : missing[0]);
 }

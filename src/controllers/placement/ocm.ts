@@ -150,7 +150,8 @@ const isSilent = defineMemo({
     ),
 });
 
-const silence = (): Health => ({ is: "unknown", message: "its ManagedCluster is not available" });
+const SILENT: Health = { is: "unknown", message: "its ManagedCluster is not available" };
+const silence = (): Health => SILENT;
 
 function worksFor(instance: string, consignment: Consignment, read: Reader): Result {
   const { shipment, manifest, isKept, follows } = consignment;
@@ -189,7 +190,7 @@ export const ocm = (instance: string): Transport => ({
   canRecreate: false,
 
   copyIn({ object, isInStep, health }) {
-    const copy = object && health.is !== "unknown" ? copyInWork(object as unknown as ManifestWork) : undefined;
+    const copy = object && !equal(health, SILENT) ? copyInWork(object as unknown as ManifestWork) : undefined;
     return copy && { ...copy, isCurrent: copy.isCurrent && isInStep };
   },
 

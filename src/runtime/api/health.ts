@@ -1,9 +1,11 @@
-// Whether an object works, from its own status. The rules are those of kstatus, which Flux and Helm use.
+// Whether an object works, from its own status. The rules begin with those of kstatus, which Flux and Helm use. That
+// asks only whether an object is reconciled, so these are stricter wherever something may wait on the answer.
 import { groupOf, isRecord, type AnyObject } from "../../kube/objects.js";
 import { own } from "../values.js";
+import { troubleOfPod } from "./pod-trouble.js";
 import { conditionsIn, type Condition } from "./status.js";
 
-/** `unknown` is for an object of which nothing is heard. */
+/** `unknown` is for an object of which too little is heard to tell. */
 export type Health = { is: "healthy" } | { is: "progressing" | "failed" | "unknown"; message: string };
 
 export const HEALTHY: Health = { is: "healthy" };
@@ -68,10 +70,10 @@ function deployment(subject: Subject): Health | undefined {
 function statefulSet(subject: Subject): Health | undefined {
   const { spec, status } = subject;
   const strategy = asRecord(spec.updateStrategy);
-  if (strategy.type === "OnDelete") return undefined;
   const { partition } = asRecord(strategy.rollingUpdate);
   const wanted = asCount(spec.replicas, 1);
   const unready = replicas(subject, { replicas: "created", readyReplicas: "ready" });
+  if (strategy.type === "OnDelete") return unready;
   if (typeof partition === "number")
     return unready ?? shortfall(subject, wanted - partition, { updatedReplicas: "updated" });
   const isUpdated = status.currentRevision === status.updateRevision;
@@ -82,32 +84,42 @@ function statefulSet(subject: Subject): Health | undefined {
   );
 }
 
-const daemonSet = (subject: Subject): Health | undefined =>
-  shortfall(subject, asCount(subject.status.desiredNumberScheduled), {
+function daemonSet(subject: Subject): Health | undefined {
+  const updatesItself = asRecord(subject.spec.updateStrategy).type !== "OnDelete";
+  return shortfall(subject, asCount(subject.status.desiredNumberScheduled), {
     currentNumberScheduled: "scheduled",
-    updatedNumberScheduled: "updated",
+    ...(updatesItself && { updatedNumberScheduled: "updated" }),
     numberAvailable: "available",
     numberReady: "ready",
   });
+}
 
 const replicaSet = (subject: Subject): Health | undefined =>
   ifTrue(subject, "ReplicaFailure", "progressing") ??
   replicas(subject, { fullyLabeledReplicas: "labelled", availableReplicas: "available", readyReplicas: "ready" });
 
 function job(subject: Subject): Health | undefined {
-  const hasStarted = subject.status.startTime || subject.condition("Complete")?.status === "True";
-  return ifTrue(subject, "Failed", "failed") ?? (hasStarted ? undefined : progressing("it has not started"));
+  const failure = ifTrue(subject, "Failed", "failed");
+  if (failure ?? subject.condition("Complete")?.status === "True") return failure;
+  if (subject.spec.suspend === true) return progressing("it is suspended");
+  return progressing(subject.status.startTime ? "it has not completed" : "it has not started");
 }
 
+const FATAL_TO_POD = ["Unschedulable", "CrashLoopBackOff"];
+
 function pod(subject: Subject): Health | undefined {
-  const { phase, containerStatuses } = subject.status;
+  const { phase } = subject.status;
   if (phase === "Succeeded") return undefined;
-  if (phase === "Failed") return { is: "failed", message: "it has failed" };
-  const crashing = (Array.isArray(containerStatuses) ? containerStatuses : [])
-    .map(asRecord)
-    .find(({ state }) => asRecord(asRecord(state).waiting).reason === "CrashLoopBackOff");
-  if (crashing) return { is: "failed", message: `its container ${String(crashing.name)} keeps crashing` };
+  const trouble = troubleOfPod(subject.status);
+  if (phase === "Failed") return { is: "failed", message: trouble?.message ?? "it has failed" };
+  if (trouble)
+    return { is: FATAL_TO_POD.includes(trouble.reason) ? "failed" : "progressing", message: trouble.message };
   return unlessTrue(subject, "Ready");
+}
+
+function claim({ status }: Subject): Health | undefined {
+  if (status.phase === "Lost") return { is: "failed", message: "it has lost its volume" };
+  return status.phase === "Bound" ? undefined : progressing("it is not bound");
 }
 
 function definition(subject: Subject): Health | undefined {
@@ -123,38 +135,60 @@ const RULES: Record<string, (subject: Subject) => Health | undefined> = {
   "apps/ReplicaSet": replicaSet,
   "batch/Job": job,
   "/Pod": pod,
-  "/PersistentVolumeClaim": ({ status }) => (status.phase === "Bound" ? undefined : progressing("it is not bound")),
+  "/PersistentVolumeClaim": claim,
   "apiextensions.k8s.io/CustomResourceDefinition": definition,
 };
 
-const unlessReady = (subject: Subject): Health | undefined =>
-  subject.condition("Ready") && unlessTrue(subject, "Ready");
+const MUST_BE_TRUE = ["Ready", "Available", "Healthy"];
+const KSTATUS_ALARMS = ["Reconciling", "Stalled"];
+const OTHER_ALARMS = ["Failed", "Degraded"];
 
-const DECISIVE_CONDITIONS = ["Ready", "Reconciling", "Stalled"];
+/** The conditions that decide for a kind that has no rule of its own. */
+export const COMMON_CONDITIONS = [...MUST_BE_TRUE, ...KSTATUS_ALARMS, ...OTHER_ALARMS];
 
-/** An object that has no rule and no conditions, such as a ConfigMap, is healthy. */
-export function healthOf(object: AnyObject): Health {
+/** Only a status that has `readyReplicas` is held to it: an absent one may be zero, or not be a field of the kind. */
+function unreadyReplicas(subject: Subject): Health | undefined {
+  const { spec, status } = subject;
+  if (typeof status.readyReplicas !== "number") return undefined;
+  return shortfall(subject, asCount(spec.replicas, asCount(status.replicas)), { readyReplicas: "ready" });
+}
+
+function anyOtherKind(subject: Subject): Health | undefined {
+  const unmet = MUST_BE_TRUE.map((type) => subject.condition(type)).find((one) => one && one.status !== "True");
+  return (
+    ifTrue(subject, "Failed", "failed") ??
+    (unmet && because("progressing", unmet)) ??
+    // Controllers set this for troubles that pass, so it is left to a deadline to call it a failure.
+    ifTrue(subject, "Degraded", "progressing") ??
+    unreadyReplicas(subject)
+  );
+}
+
+/** Why an object's status says nothing of its present content, if that is so. `types` are the conditions that count. */
+export function outdatedStatus(object: AnyObject, types: readonly string[] = []): Health | undefined {
   const { generation = 0, deletionTimestamp } = object.metadata;
   if (deletionTimestamp) return progressing("it is being deleted");
-  const [group, status, conditions] = [
-    groupOf(object.apiVersion),
-    asRecord(object.status),
-    conditionsIn(object.status),
-  ];
-  const condition = (type: string): Condition | undefined => conditions.find((one) => one.type === type);
-  const subject = { spec: asRecord(object.spec), status, condition };
-  const rule = own(RULES, `${group}/${object.kind}`);
-
   // The workload controllers always say what they have seen. A status without that is only the server's defaults.
-  const observed = [
-    status.observedGeneration ?? (rule && group === "apps" ? -1 : undefined),
-    ...(rule ? [] : DECISIVE_CONDITIONS.map((type) => condition(type)?.observedGeneration)),
-  ];
-  if (observed.some((seen) => typeof seen === "number" && seen < generation)) return NOT_OBSERVED;
+  const isWorkload = groupOf(object.apiVersion) === "apps" && Object.hasOwn(RULES, `apps/${object.kind}`);
+  const { observedGeneration = isWorkload ? -1 : undefined } = asRecord(object.status);
+  const conditions = conditionsIn(object.status).filter(({ type }) => types.includes(type));
+  const observed = [observedGeneration, ...conditions.map((condition) => condition.observedGeneration)];
+  return observed.some((seen) => typeof seen === "number" && seen < generation) ? NOT_OBSERVED : undefined;
+}
+
+/** An object that has no rule and no conditions, such as a ConfigMap, is healthy. A Job is once it has succeeded. */
+export function healthOf(object: AnyObject): Health {
+  const conditions = conditionsIn(object.status);
+  const condition = (type: string): Condition | undefined => conditions.find((one) => one.type === type);
+  const subject = { spec: asRecord(object.spec), status: asRecord(object.status), condition };
+  const rule = own(RULES, `${groupOf(object.apiVersion)}/${object.kind}`);
+  // Many controllers never touch an alarm again once it is false, so its age then says nothing.
+  const raised = OTHER_ALARMS.filter((type) => condition(type)?.status === "True");
   return (
+    outdatedStatus(object, rule ? [] : [...MUST_BE_TRUE, ...KSTATUS_ALARMS, ...raised]) ??
     ifTrue(subject, "Reconciling", "progressing") ??
     ifTrue(subject, "Stalled", "failed") ??
-    (rule ?? unlessReady)(subject) ??
+    (rule ?? anyOtherKind)(subject) ??
     HEALTHY
   );
 }

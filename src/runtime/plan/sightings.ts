@@ -1,5 +1,5 @@
 import { nameKey, parseNameKey, type AnyObject, type KubeObject, type ObjectName } from "../../kube/objects.js";
-import type { Kind } from "../api/kind.js";
+import { isRemote, type Kind } from "../api/kind.js";
 import { addressOf, MANAGED_BY, markOn, parentKey, parseAddress } from "../api/mark.js";
 import type { Identity, Mark, ParentId } from "../api/mark.js";
 import type { OwnerName } from "../api/reader.js";
@@ -105,7 +105,10 @@ export class Sightings implements LiveOutputs {
   }
 
   at(kind: Kind, name: ObjectName, reader: Tracker): AnyObject | undefined {
-    const feed = this.feedOf(kind.type, UNTRACKED);
+    const isOnMember = isRemote(kind.cluster);
+    const feed = this.feedOf(kind.type, isOnMember ? reader : UNTRACKED);
+    // A member's kind is watched from its first output on, so until then nothing of ours stands there.
+    if (!feed && isOnMember) return undefined;
     if (!feed) throw new Error(`${kind.kind} is not among the controller's writes`);
     feed.require(reader);
     const entry = this.entryAt(kind, name);

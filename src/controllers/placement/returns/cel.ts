@@ -3,7 +3,7 @@ import type * as Cel from "@bufbuild/cel";
 import { isRecord, messageOf, type Reader } from "../../../runtime/index.js";
 
 type Library = typeof Cel;
-type Expr = NonNullable<ReturnType<Library["parse"]>["expr"]>;
+export type Expr = NonNullable<ReturnType<Library["parse"]>["expr"]>;
 
 export const MAX_LENGTH = 2048;
 export const MAX_COST = 20_000;
@@ -18,7 +18,7 @@ export interface Expression {
   evaluate(variables: Record<string, unknown>): Outcome;
 }
 
-const loadLibrary = (): Promise<Library> => import("@bufbuild/cel");
+export const loadLibrary = (): Promise<Library> => import("@bufbuild/cel");
 
 /** JSON as CEL takes it. Whole numbers are integers, as they are to Kubernetes. */
 export function toCel(value: unknown): unknown {
@@ -68,7 +68,7 @@ class Meter {
   }
 }
 
-function childrenOf({ exprKind: { case: form, value } }: Expr): Expr[] {
+export function childrenOf({ exprKind: { case: form, value } }: Expr): Expr[] {
   if (form === "selectExpr") return value.operand ? [value.operand] : [];
   if (form === "callExpr") return value.target ? [value.target, ...value.args] : value.args;
   if (form === "listExpr") return value.elements;
