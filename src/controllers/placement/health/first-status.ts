@@ -33,8 +33,8 @@ const Definition = defineKind<KubeObject & { statusless: string[] }>({
 
 /** Where the hub's CRD cannot be read, or the kind has none, it may have a status. */
 export function neverHasStatus({ group, plural, version }: ApiResource, read: Reader): boolean {
-  const { value } = read.attempt(() => read.get(Definition, { name: `${plural}.${group}` }));
-  return value?.statusless.includes(version) === true;
+  const { value, problem } = read.attempt(() => read.get(Definition, { name: `${plural}.${group}` }));
+  return !problem && value?.statusless.includes(version) === true;
 }
 
 export interface Wait {

@@ -65,8 +65,11 @@ const findingsOn = defineMemo({
   compute(read, cluster: string, typeText: string, key: string, decider: string): Findings {
     const type = JSON.parse(typeText) as ApiResource;
     const plan = decider || undefined;
-    // A cluster that cannot be read is reported with the object's write.
-    const { value: copy } = read.attempt(() => read.output(defineKind({ ...type, cluster }), parseNameKey(key)));
+    const { value: copy, problem } = read.attempt(() =>
+      read.output(defineKind({ ...type, cluster }), parseNameKey(key)),
+    );
+    // The engine itself reports a copy that cannot be read, and calls no judge for it.
+    if (problem) return {};
     const check = checkFor(plan, type, read);
     if (!copy || outdatedStatus(copy) || judged(copy, type, check, {}).is === "healthy") return {};
     const { uid, creationTimestamp: since } = copy.metadata;
