@@ -8,6 +8,7 @@ const flagsOf = ({ short, long }: Option): string[] => [short, long].filter((fla
 /** What a command takes beside its flags. */
 function wordsOf(command: Command, product: Product): string[] {
   if (command.name() === "explain") return knownKinds(product).map(({ kind }) => kind.toLowerCase());
+  if (command.commands.length > 0) return command.commands.map((inner) => inner.name());
   return command.registeredArguments.flatMap(({ argChoices = [] }) => argChoices);
 }
 

@@ -28,10 +28,10 @@ export function deliveryBranch(
     const { outcome, health, item, ref, carries = ref } = claim;
     const stage = parent.result?.stages?.get(partOf(item));
     const ailment = health && health.is !== "healthy" ? `${health.is}, ${health.message}` : "healthy";
-    const state =
-      typeof outcome === "object"
-        ? problemText(outcome)
-        : (stateOf(claim) ?? (stage?.waits && outcome !== "inStep" ? "waits for its stage" : ailment));
+    const isWaiting = stage?.waits ? outcome !== "inStep" : stage?.isBehind;
+    const wait =
+      stage?.waits || ailment === "healthy" ? "waits for its stage" : `waits for its stage, and is ${ailment}`;
+    const state = typeof outcome === "object" ? problemText(outcome) : (stateOf(claim) ?? (isWaiting ? wait : ailment));
     return [stage ? `${state} (stage ${stage.name})` : state, carries.cluster ?? ""] as const;
   });
   const own = describeRef(refTo(parent.object));

@@ -6,6 +6,7 @@ import { trust } from "../controllers/trust/index.js";
 import { webhooks } from "../controllers/webhooks/index.js";
 import { addProbe } from "./probe.js";
 import type { Product } from "./product.js";
+import { addRollout } from "./rollout.js";
 import { usableProfiles } from "./usable-profiles.js";
 
 export const meshwright: Product = {
@@ -13,6 +14,6 @@ export const meshwright: Product = {
   version: manifest.version,
   description: "One Kubernetes operator for mesh trust, mTLS, gateways, webhooks and placement.",
   groups: [trust, mtls, exposure, webhooks, placement],
-  commands: [addProbe],
+  commands: [addProbe, addRollout],
   namespaceNotes: usableProfiles,
 };

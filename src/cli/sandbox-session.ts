@@ -54,6 +54,15 @@ function summarise({ view }: Operator): boolean {
   return reports.every(({ status }) => status.conditions[0]?.status === "True");
 }
 
+async function untilDone(operator: Operator, groups: Product["groups"], signal: AbortSignal): Promise<void> {
+  const brief = groups.flatMap(({ briefWaits = [] }) => briefWaits);
+  for (; !signal.aborted; await systemClock.sleep(100, signal)) {
+    await operator.untilIdle(signal);
+    const parents = operator.view.controllers().flatMap((running) => running.parents());
+    if (!parents.some(({ waits }) => waits.some((wait) => brief.includes(wait)))) return;
+  }
+}
+
 function printAccess([hub, ...members]: ControlPlane[]): void {
   print(`\nThe sandbox is running. In another terminal:\n\n  export KUBECONFIG=${hub?.kubeconfig}`);
   print(`  ${hub?.binaries.kubectl ?? "kubectl"} get namespaces\n`);
@@ -109,7 +118,7 @@ export async function runSandbox(command: Command, product: Product, flags: Sand
       log: createLogger(flags.logLevel),
     });
     await operator.start();
-    await Promise.race([operator.untilIdle(signal), systemClock.sleep(PATIENCE_MS, signal)]);
+    await Promise.race([untilDone(operator, groups, signal), systemClock.sleep(PATIENCE_MS, signal)]);
     if (signal.aborted) return;
     const ready = summarise(operator);
     if (flags.once) return void (process.exitCode = ready ? 0 : 1);

@@ -110,15 +110,17 @@ export class Engine {
       totalsChanged,
     }));
     const gate = (this.gate = planner.gate);
-    const { sightings: outputs, reservations, holdsDeletions } = planner.tables;
+    const { sightings: outputs, reservations, holdsDeletions, skipsWaits } = planner.tables;
     const evaluator = new Evaluator(
       graph,
       {
         ...{ cache, outputs, deadlines, urls, discovery, holdsDeletions, assumptions: options.assumptions },
-        progress: planner.outcomes.workloads,
+        progress: planner,
         modules: new Modules(track),
         generated: new GeneratedValues(outputs, options.assumptions !== undefined),
         stateOf: (id, read, reader) => runners.get(id.controller)?.storedState(id, read, reader),
+        attachmentOf: (id, key, read) => runners.get(id.controller)?.storedAttachment(id, key, read),
+        skipsWaits,
         reserved: ({ type }, reader) => reservations.ofType(type, reader),
         isRunning: (name) => runners.has(name),
         openMember: (cluster, names) => names.some((name) => runners.get(name)?.openMember(cluster)),

@@ -64,10 +64,15 @@ export function clusterRules(controllers: readonly Controller[]): PolicyRule[] {
 }
 
 /** What the operator needs in its own namespace: the Lease, saved state, and the engine's records. */
-export const NAMESPACE_RULES: PolicyRule[] = [
-  { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get", "create", "update"] },
-  { apiGroups: [""], resources: ["configmaps"], verbs: WRITE },
-];
+export function namespaceRules(controllers: readonly Controller[]): PolicyRule[] {
+  const forState = controllers.some(({ hasAttachments }) => hasAttachments)
+    ? ["configmaps", "secrets"]
+    : ["configmaps"];
+  return [
+    { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get", "create", "update"] },
+    { apiGroups: [""], resources: forState, verbs: WRITE },
+  ];
+}
 
 /** A ServiceAccount called `name`, with exactly these rights. */
 export function rbacObjects(controllers: readonly Controller[], name: string, namespace: string): AnyObject[] {
@@ -85,6 +90,6 @@ export function rbacObjects(controllers: readonly Controller[], name: string, na
   return [
     { apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace } },
     ...roleAndBinding("ClusterRole", { name }, clusterRules(controllers)),
-    ...roleAndBinding("Role", { name, namespace }, NAMESPACE_RULES),
+    ...roleAndBinding("Role", { name, namespace }, namespaceRules(controllers)),
   ];
 }

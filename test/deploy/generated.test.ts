@@ -5,7 +5,7 @@ import { parse } from "yaml";
 import { meshwright } from "../../src/cli/meshwright.js";
 import { crdsOf, defaultGroups } from "../../src/cli/product.js";
 import { toYaml, toYamlDocuments } from "../../src/manifests/print.js";
-import { clusterRules, NAMESPACE_RULES, REPORTING_RULE } from "../../src/runtime/rbac.js";
+import { clusterRules, namespaceRules, REPORTING_RULE } from "../../src/runtime/rbac.js";
 import { CHART, helm } from "../support/helm.js";
 import { chosenControllers, namespace, objectsIn } from "../support/manifests.js";
 
@@ -31,7 +31,7 @@ it("the chart's RBAC rules are current", async () => {
       key,
       {
         cluster: clusterRules(controllers).filter((rule) => rule !== REPORTING_RULE),
-        namespace: NAMESPACE_RULES,
+        namespace: namespaceRules(controllers),
       },
     ];
   });

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { advance } from "../../src/controllers/placement/rollout/advance.js";
+import { cut } from "../../src/controllers/placement/rollout/history.js";
 import { configMap, namespace, render } from "../support/manifests.js";
 import { deliveryPlan, deployment, managedCluster, policy } from "../support/placement.js";
 
@@ -14,28 +15,32 @@ function fleet(stages: Record<string, { clusters: string[]; [field: string]: unk
     seen: {},
     step() {
       const factsOf = (name: string) => {
-        const isUpdated = world.has[name] === world.version;
-        const health = isUpdated && world.version !== "bad" ? { is: "healthy" } : { is: "progressing", message: "" };
-        return { name, target: world.version, isUpdated, health, isDoubted: false, ...world.seen[name] };
+        const revision = world.has[name];
+        const health = revision === "bad" ? { is: "progressing", message: "" } : { is: "healthy" };
+        const isCompared = !world.state;
+        return { name, revision, isCompared, isInStep: true, health, isDoubted: false, ...world.seen[name] };
       };
       const facts = {
         ...{
           plan: "p",
-          revision: world.version,
+          isStaged: true,
+          variantOf: () => undefined,
+          isHeld: false,
+          settleMs: 0,
           deadlineMs: 600,
           now: world.now,
           approval: world.approval,
           isSuspended: world.isSuspended,
         },
         stages: Object.entries(stages).map(([name, { clusters, ...stage }]) => ({
-          stage: { name, soak: "0s", ...stage },
+          stage: { name, soak: "0s", maxFailures: 0, ...stage },
           clusters: clusters.map(factsOf),
         })),
         passed: (time: number) => time <= world.now,
       };
-      const rollout = advance(world.state, facts);
+      const rollout = advance(cut(world.state, world.version, world.now, 0), facts);
       world.state = JSON.parse(JSON.stringify(rollout.state));
-      for (const { name, target } of rollout.state.clusters) world.has[name] = target;
+      for (const { name, revision } of rollout.state.clusters) world.has[name] = revision;
       return rollout;
     },
     /** Steps until nothing more happens, and gives each stage's state. */
@@ -91,13 +96,15 @@ describe("a rollout", () => {
 
   it("fails at the deadline, and sends a correction first to the cluster that ails", () => {
     const world = Object.assign(fleet({ all: { clusters: ["a", "b", "c"], maxInProgress: 1 } }), { version: "2" });
+    world.step();
+    world.step();
     world.seen = { b: { health: { is: "progressing" } } };
     expect([world.rest(), Object.assign(world, { now: 600 }).rest(), world.versions()]).toEqual([
       "InProgress",
       "Failed",
       "2,2,1",
     ]);
-    Object.assign(world, { version: "3", seen: {} }).step();
+    Object.assign(world, { version: "3" }).step();
     expect(world.versions()).toBe("2,3,1");
   });
 
@@ -189,6 +196,7 @@ describe("render", () => {
       "SelectsNothing",
       "Stage a has none",
     ],
+    [{ stages: [{ name: "a", maxFailures: -1 }] }, "Invalid", "from 0% to 100%"],
     [{ stages: [{ name: "a" }, { name: "a" }] }, "Invalid", "a name of its own"],
     [{ stages: [{ name: "a", maxInProgress: "0%" }] }, "Invalid", "from 1% to 100%"],
   ])("tells of %j", async (spec, reason, message) => {

@@ -145,7 +145,7 @@ describe("direct delivery", () => {
     await hub.operator();
     await hub.untilReason("BindingPolicy", "p");
     const ledger = async () => {
-      const maps = await hub.list("ConfigMap", "default");
+      const maps = (await hub.list("ConfigMap", "default")).filter(({ metadata }) => /-clusters-/.test(metadata.name));
       return Object.fromEntries(maps.map(({ metadata, data }) => [metadata.name, JSON.parse(data["state.json"])]));
     };
     const core = { group: "", version: "v1" };

@@ -192,7 +192,7 @@ it("goes on delivering while its record of clusters is damaged", async () => {
   const { ns, operator } = await fleet();
   await hub.untilReason("BindingPolicy", "p");
   await operator.stop();
-  const [{ metadata }] = await hub.list("ConfigMap", "default");
+  const { metadata } = (await hub.list("ConfigMap", "default")).find((one) => /-clusters-/.test(one.metadata.name));
   await hub.patch("ConfigMap", `default/${metadata.name}`, { data: { "state.json": "{" } });
   await hub.apply(configMap(ns, "c", { k: "later" }));
   await hub.operator();

@@ -63,8 +63,9 @@ describe("a policy's Binding", () => {
 
     const parent = await cluster.get("BindingPolicy", "p");
     const binding = await cluster.get("Binding", "p");
-    const ownerReferences = [{ ...owner, uid: parent.metadata.uid, controller: true, blockOwnerDeletion: false }];
-    expect(binding).toMatchObject({ metadata: { uid: former.metadata.uid, finalizers, ownerReferences }, status });
+    // The garbage collector would take it past the brake.
+    expect(binding.metadata.ownerReferences).toBeUndefined();
+    expect(binding).toMatchObject({ metadata: { uid: former.metadata.uid, finalizers }, status });
     expect(binding.spec.destinations).toEqual([{ clusterId: "oslo" }]);
     expect(conditionIn(parent.status, "Synced").status).toBe("True");
     expect(parent.status.errors).toEqual([expect.stringContaining("no such key")]);
@@ -91,7 +92,7 @@ describe("a policy's Binding", () => {
     const labelled = withMetadata(secret(ns, "a", { k: "hunter2" }), { labels: gold.matchLabels });
     const { proxy, operator } = await running(labelled, managedCluster("oslo"), policy("p", [clause], [gold]));
     const watched = () => proxy.openWatches.map((path) => /([a-z]+)\?/.exec(path)[1]).sort();
-    const always = ["bindingpolicies", "bindings", "deliveryplans", "managedclusters"];
+    const always = ["bindingpolicies", "bindings", "configmaps", "deliveryplans", "managedclusters"];
     await eventually(() => expect(watched()).toEqual([...always, "namespaces", "secrets"]));
     const cached = operator.view.watches().flatMap((watch) => watch.held());
     expect(JSON.stringify(cached)).not.toContain(labelled.data.k);
@@ -207,7 +208,11 @@ describe("a policy's Binding", () => {
       ),
       configMap("default", `other-${i}`, {}),
     ]);
-    const operator = await running(others, policy("p", [{ resources: ["configmaps"], namespaces: [ns] }], []));
+    const operator = await running(
+      others,
+      managedCluster("oslo"),
+      policy("p", [{ resources: ["configmaps"], namespaces: [ns] }], []),
+    );
     const derivationsFor = async (change: object) => {
       operator.derivations = 0;
       await cluster.apply(change);

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { registration } from "../../src/controllers/placement/inventory.js";
 import { kubeconfigText } from "../../src/sandbox/control-plane.js";
 import { TestCluster, useCluster } from "../support/cluster.js";
+import { clearDelivered } from "../support/fleet.js";
 import { secret } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
 import { allIn, conditionIn, policy, statusCollector, webWith, widget, widgetCrd } from "../support/placement.js";
@@ -16,6 +17,7 @@ const [SINGLETON, MULTI] = ["singletonstatus", "multiwecstatus"].map((name) => `
 const on = (...names: string[]) => names.map((name) => ({ matchLabels: { name } }));
 
 async function fleet(policies: (ns: string) => object[], options = {}) {
+  await clearDelivered([oslo, paris]);
   const ns = await hub.namespace("shop");
   const proxy = await oslo.proxy();
   await hub.apply(

@@ -1,11 +1,12 @@
 // A hub and three members that run the real Deployment and ReplicaSet controllers.
+import fc from "fast-check";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import { cli as meshwright, start } from "../support/command.js";
-import { Member } from "../support/fleet.js";
+import { clearDelivered, Member } from "../support/fleet.js";
 import { configMap } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
-import { allIn, conditionIn, deliveryPlan, policy, webWith, withMetadata } from "../support/placement.js";
+import { allIn, conditionIn, deliveryPlan as planWith, policy, webWith, withMetadata } from "../support/placement.js";
 
 const hub = useCluster({ controllers: "placement", instance: "hub", flags: { delivery: "direct" } });
 const members = [new Member("oslo", { ring: "canary" }), new Member("paris"), new Member("rome", { size: "large" })];
@@ -14,6 +15,7 @@ beforeAll(() => Promise.all(members.map((member) => member.start())));
 afterAll(() => Promise.all(members.map((member) => member.stop())));
 
 const CANARY = { name: "canary", clusterSelectors: [{ matchLabels: { ring: "canary" } }] };
+const deliveryPlan = (name: string, spec: object) => planWith(name, { settle: "0s", ...spec });
 const FLAGS = ["--controllers=placement", "--delivery=direct", "--instance=hub"];
 const cli = (...args: string[]) => meshwright([...args, ...FLAGS], { env: { KUBECONFIG: hub.plane.kubeconfig } });
 const kubectl = (...args: string[]) =>
@@ -31,6 +33,7 @@ async function fleet(
   plan?: object,
   { modulations = {}, registered = members.map((member) => member.registration()), ...options } = {},
 ) {
+  await clearDelivered(members);
   const ns = await hub.namespace("shop");
   await hub.apply(registered, webWith(ns, "web:1"), policy("shop", allIn(ns, modulations)));
   const operator = await hub.operator(options);
@@ -123,6 +126,98 @@ it("stops a bad version at the canary, across a restart, and a revert ends it", 
   await untilImages("web:1", "web:1", "web:1");
   await hub.untilReason("DeliveryPlan", "shop");
   await untilHealthy("True");
+});
+
+it("follows, lists and undoes a rollout from the command line, and diff has the token of a typo", async () => {
+  const { ns, images, untilImages } = await fleet({ stages: [CANARY] });
+  const rollout = (verb: string, ...flags: string[]) =>
+    meshwright(["rollout", verb, "deliveryplan/shop", ...flags], { env: { KUBECONFIG: hub.plane.kubeconfig } });
+  expect(await rollout("undo")).toMatchObject({ code: 2, stderr: expect.stringContaining("no earlier revision") });
+
+  await hub.apply(webWith(ns, "web:bad", { progressDeadlineSeconds: 2 }));
+  expect(await rollout("status", ...FLAGS)).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("Revision 2, stage canary: Failed"),
+    stderr: expect.stringContaining("RolloutFailed"),
+  });
+  expect(await images()).toEqual(["web:bad", "web:1", "web:1"]);
+  expect((await rollout("history")).stdout).toMatch(/\n1 .* yes +2\n2 .* no +1 +current, on the hub\n$/);
+  expect(await rollout("undo")).toMatchObject({ code: 0, stdout: expect.stringContaining("back to revision 1") });
+  expect(await rollout("status", ...FLAGS)).toMatchObject({ code: 0 });
+  await untilImages("web:1", "web:1", "web:1");
+
+  const names = [..."abcdefghijkl"];
+  await hub.apply(webWith(ns, "web:1"), ...names.map((name) => configMap(ns, name, {})));
+  for (const member of members) for (const name of names) await member.until("ConfigMap", `${ns}/${name}`);
+  await hub.untilReason("DeliveryPlan", "shop");
+  await hub.untilReason("BindingPolicy", "shop");
+  const typo = policy("shop", allIn(ns, { resources: ["deployments"] }));
+  const diff = await meshwright(["diff", "-f", "-", ...FLAGS], {
+    env: { KUBECONFIG: hub.plane.kubeconfig },
+    input: JSON.stringify(typo),
+  });
+  expect(diff.stdout, diff.stderr).toContain("Held for BindingPolicy shop");
+  const [, token] = /meshwright.dev\/approve: "(\w+)"/.exec(diff.stdout);
+  await hub.apply(typo);
+  const held = await hub.untilReason("BindingPolicy", "shop", "DeletionsHeld");
+  expect(conditionIn(held, "Ready").message).toMatch(new RegExp(`^36 deletions.*=${token}`));
+  await hub.apply(withMetadata(typo, { annotations: { "meshwright.dev/approve": token } }));
+  await eventually(async () => expect(await rome.get("ConfigMap", `${ns}/a`)).toBeUndefined());
+});
+
+it("keeps every cluster on one whole revision that it may have, through a seeded run of events", async () => {
+  const { ns, key, operator } = await fleet({ stages: [CANARY, { name: "rest", approval: true }] });
+  let running = operator;
+  const model = { hub: 1, canary: 1, rest: 1, before: undefined as number | undefined };
+  const annotate = (name: string, value: string) =>
+    hub.patch("DeliveryPlan", "shop", { metadata: { annotations: { [`meshwright.dev/${name}`]: value } } });
+  const events = {
+    async restart() {
+      await running.stop();
+      running = await hub.operator();
+    },
+    drift: () => paris.patch("Deployment", key, { spec: { replicas: 1 } }),
+    async release() {
+      model.canary = ++model.hub;
+      await hub.apply(configMap(ns, "settings", { version: String(model.hub) }), webWith(ns, `web:${model.hub}`));
+    },
+    async approve({ stages }) {
+      if (model.canary === model.rest) return;
+      await annotate("approve", stages[1].token);
+      Object.assign(model, { before: model.rest, rest: model.canary });
+    },
+    async undo({ number, history }) {
+      const to = model.canary === model.rest ? model.before : model.rest;
+      if (to === undefined) return;
+      await annotate("undo", `${number}:${history.slice(0, -1).findLast(({ finished }) => finished).number}`);
+      Object.assign(model, { canary: to, rest: to, before: undefined });
+    },
+  };
+  const contentOf = async (member: Member) => {
+    const { spec } = await member.get("Deployment", key);
+    const version = (await member.get("ConfigMap", `${ns}/settings`))?.data.version ?? "1";
+    return [await member.imageOf(key), version, spec.replicas];
+  };
+  const atRest = () =>
+    eventually(async () => {
+      await running.settled();
+      const expected = [model.canary, model.rest, model.rest].map((version) => [`web:${version}`, `${version}`, 2]);
+      expect(await Promise.all(members.map(contentOf))).toEqual(expected);
+      const { status } = await hub.get("DeliveryPlan", "shop");
+      const { hubRevision } = running.view.parent({ controller: "delivery-plan", parent: "shop" }).result.status;
+      expect([status.hubRevision, status.stage]).toEqual([
+        hubRevision,
+        model.canary === model.rest ? undefined : "rest: AwaitingApproval",
+      ]);
+      return status;
+    });
+
+  const others = fc.sample(fc.shuffledSubarray(["restart", "drift", "approve", "undo"], { minLength: 3 }), {
+    seed: 3,
+    numRuns: 3,
+  });
+  for (const name of others.flatMap((names) => ["release", ...names])) await events[name](await atRest());
+  await atRest();
 });
 
 it("sends a revert at once to every cluster that took the bad version, past soak and approval", async () => {

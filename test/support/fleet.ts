@@ -1,11 +1,23 @@
 // A member cluster with the real workload controllers, and a stand-in for its kubelets.
 import { setTimeout } from "node:timers/promises";
 import { registration } from "../../src/controllers/placement/inventory.js";
+import { MARK, nameKey } from "../../src/runtime/index.js";
 import { kubeconfigText } from "../../src/sandbox/control-plane.js";
 import { TestCluster } from "./cluster.js";
 import { managedCluster } from "./placement.js";
 
 const CONTROLLERS = ["deployment-controller", "replicaset-controller", "statefulset-controller"];
+
+/** For members that outlive a test: the brake would hold the deletion of what the last test's policy has left. */
+export async function clearDelivered(members: TestCluster[], kinds = ["Deployment", "StatefulSet", "ConfigMap"]) {
+  for (const member of members) {
+    for (const kind of kinds) {
+      for (const { metadata } of await member.list(kind)) {
+        if (metadata.annotations?.[MARK]) await member.delete(kind, nameKey(metadata));
+      }
+    }
+  }
+}
 
 export class Member extends TestCluster {
   /** A pod becomes ready unless this says that its image fails. */

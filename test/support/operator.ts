@@ -1,4 +1,5 @@
 import { expect, vi } from "vitest";
+import { AWAITS_PLAN } from "../../src/controllers/placement/rollout/staging.js";
 import type { Client } from "../../src/kube/client.js";
 import { hasCode } from "../../src/kube/errors.js";
 import type { Connection } from "../../src/kube/kubeconfig.js";
@@ -51,6 +52,8 @@ export class TestOperator {
   async settled() {
     await eventually(async () => {
       expect(this.operator.idle, "the operator is idle").toBe(true);
+      const waits = this.view.controllers().flatMap((running) => running.parents().flatMap(({ waits }) => waits));
+      expect(waits).not.toContain(AWAITS_PLAN);
       const requests = this.proxy.writes.length;
       await Promise.all(this.view.watches().map((watch) => this.expectCaughtUp(watch)));
       expect(this.operator.idle && this.proxy.writes.length === requests, "the operator is still idle").toBe(true);

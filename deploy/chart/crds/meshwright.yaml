@@ -2345,6 +2345,9 @@ spec:
     - jsonPath: .status.revision
       name: Revision
       type: string
+    - jsonPath: .status.number
+      name: Number
+      type: integer
     - jsonPath: .status.stage
       name: Stage
       type: string
@@ -2404,6 +2407,13 @@ spec:
                 x-kubernetes-validations:
                 - message: a kind can have only one health check
                   rule: self.all(a, self.exists_one(b, a.apiGroup == b.apiGroup && a.kind == b.kind))
+              onFailure:
+                default: Stop
+                description: Whether a failed rollout only stops, or every cluster goes back to the last finished revision.
+                enum:
+                - Stop
+                - Rollback
+                type: string
               overrides:
                 description: Changes for some clusters, applied in order.
                 items:
@@ -2524,6 +2534,18 @@ spec:
                 maxLength: 32
                 pattern: ^([0-9]+([.][0-9]+)?(h|m|s|ms))+$
                 type: string
+              revisionHistoryLimit:
+                default: 10
+                description: How many earlier revisions are kept.
+                maximum: 100
+                minimum: 0
+                type: integer
+              settle:
+                default: 15s
+                description: How long the hub must be unchanged before a later stage starts.
+                maxLength: 32
+                pattern: ^([0-9]+([.][0-9]+)?(h|m|s|ms))+$
+                type: string
               stages:
                 description: "In order. A cluster is in the first that selects it, and the rest come last. Default: no staging."
                 items:
@@ -2578,6 +2600,17 @@ spec:
                       maxItems: 16
                       minItems: 1
                       type: array
+                    maxFailures:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      default: 0
+                      description: How many of its clusters may fail or be silent without stopping it.
+                      maxLength: 4
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a number from 0, or a percentage from 0% to 100%
+                        rule: "type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')"
                     maxInProgress:
                       anyOf:
                       - type: integer
@@ -2593,6 +2626,10 @@ spec:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    optional:
+                      default: false
+                      description: Whether it is passed over when it selects no cluster.
+                      type: boolean
                     soak:
                       default: 0s
                       description: How long its clusters must stay healthy before the next stage starts.
@@ -2645,6 +2682,38 @@ spec:
                   type: integer
                 description: What the controller counted.
                 type: object
+              history:
+                description: The revisions that are kept, oldest first.
+                items:
+                  properties:
+                    clusters:
+                      description: Clusters that run it.
+                      type: integer
+                    finished:
+                      description: Whether it has passed every stage.
+                      type: boolean
+                    number:
+                      type: integer
+                    revision:
+                      description: The fingerprint of its content.
+                      type: string
+                    time:
+                      description: When its rollout began.
+                      type: string
+                  required:
+                  - number
+                  - revision
+                  - time
+                  - finished
+                  - clusters
+                  type: object
+                type: array
+              hubRevision:
+                description: The fingerprint of what the hub has. It differs from revision after an undo.
+                type: string
+              number:
+                description: The number of that revision.
+                type: integer
               objects:
                 description: How many objects should exist, and how many of them are as they should be.
                 properties:

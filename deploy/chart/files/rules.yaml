@@ -365,6 +365,7 @@ placement-direct:
     - ""
     resources:
     - configmaps
+    - secrets
     verbs:
     - get
     - list
@@ -592,6 +593,7 @@ placement-ocm:
     - ""
     resources:
     - configmaps
+    - secrets
     verbs:
     - get
     - list

@@ -1,4 +1,4 @@
-import { asksToBeKept, defineMemo, describeRef, refTo } from "../../runtime/index.js";
+import { asksToBeKept, defineMemo, describeRef, losesData, refTo } from "../../runtime/index.js";
 import type {
   AnyObject,
   Controller,
@@ -13,19 +13,17 @@ import type {
 import { Binding, ON_IMMUTABLE, type BindingPolicy } from "./api.js";
 import { isClusterCredential } from "./inventory.js";
 import { termsOf } from "./kept-clusters.js";
-import { parcelFor, type Parcel } from "./parcels.js";
+import { atGoal, isHeldBack, manifestFor, parcelFor, type Parcel } from "./parcels.js";
 import { hasInvalidClusterSelector, isPaused } from "./selection.js";
-import { selectsCluster, type JointTerms } from "./sharers.js";
+import { selectsCluster } from "./sharers.js";
 import type { Shipment } from "./shipments.js";
 
-export interface Consignment extends Parcel, JointTerms {
+export interface Consignment extends Parcel {
   shipment: Shipment;
   /** The policy asks to take over what others made. */
   mayAdopt: boolean;
   /** It or its cluster asks to be kept, so the object stays when it is no longer wanted. */
   isKept: boolean;
-  /** Another policy's DeliveryPlan says when it is written. */
-  follows: boolean;
   onImmutable: OutputOptions["onImmutable"];
 }
 
@@ -87,6 +85,32 @@ const waitsForPaused = (decider: string): Problem => ({
   remedy: `Correct spec.clusterSelectors of BindingPolicy ${decider}.`,
 });
 
+/** What a policy says of an object for which another's plan decides. */
+function following(shipment: Shipment, decider: string, read: Reader): Pick<Result, "notes" | "pending" | "problems"> {
+  const waits = isHeldBack(shipment, decider, read);
+  return {
+    notes: [`DeliveryPlan ${decider} decides for objects that this policy shares with it`],
+    pending: waits ? `DeliveryPlan ${decider} holds back objects that this policy shares with it` : undefined,
+    problems: read.memo(isPaused, decider) ? [waitsForPaused(decider)] : [],
+  };
+}
+
+/** Tells the brake what the cluster loses when the rollout reaches it: the object, or a StatefulSet's claims. */
+function withUpcoming(result: Result, transport: Transport, consignment: Consignment, read: Reader): Result {
+  const { shipment, manifest } = consignment;
+  const { stored, isLeaving } = shipment;
+  if (isLeaving) return { ...result, objects: result.objects?.map((one) => ({ ...one, upcoming: "deletion" })) };
+  const goal = stored && manifest.kind === "StatefulSet" ? atGoal(shipment, stored.plan, read) : undefined;
+  // eslint-disable-next-line attempts/take-problem -- The plan has the same fault, and stops the rollout with it.
+  const next = goal && manifestFor(goal, stored?.plan, read).value;
+  if (!next || !losesData(manifest, next)) return result;
+  const later = transport.send({ ...consignment, manifest: next }, read).objects;
+  return {
+    ...result,
+    objects: result.objects?.map((one, position) => ({ ...one, upcoming: later?.[position]?.object })),
+  };
+}
+
 export function deliver(
   transport: Transport,
   { policy, mayAdopt, shipment }: Pick<Consignment, "mayAdopt" | "shipment"> & { policy: BindingPolicy },
@@ -103,19 +127,18 @@ export function deliver(
   // Open Cluster Management is clearing its works away, and must not find them made again.
   if (isLeaving) return { keep, reason: "its ManagedCluster is being deleted" };
   if (shipment.withheld) return { ...transport.release(shipment, read), reason: `not delivered: ${shipment.withheld}` };
-  const { value: parcel, problem } = parcelFor(shipment, read);
+  const { value: parcel, problem } = parcelFor(shipment, policy.metadata.name, read);
   if (problem) return { keep, problems: [problem], reason: "its manifest cannot be made" };
-  if (!parcel) return { keep, reason: "it has just been deleted" };
-
   const { manifest, decider = policy.metadata.name } = parcel;
-  const follows = decider !== policy.metadata.name;
+  const shared = decider === policy.metadata.name ? undefined : following(shipment, decider, read);
+  if (!manifest) return { keep, ...shared, reason: shared?.pending ?? "it has just been deleted" };
+
   const { onImmutable, problem: ignored } = immutabilityOf(manifest, transport);
-  const result = transport.send(
-    { ...parcel, mayAdopt, shipment, follows, onImmutable, isKept: isKept || asksToBeKept(manifest) },
-    read,
-  );
-  if (follows) result.notes = [`DeliveryPlan ${decider} decides for objects that this policy shares with it`];
-  if (follows && read.memo(isPaused, decider)) result.problems = [...(result.problems ?? []), waitsForPaused(decider)];
+  const terms = { mayAdopt, shipment, onImmutable, isKept: isKept || asksToBeKept(manifest) };
+  const consignment = { ...parcel, ...terms, manifest };
+  const result = withUpcoming(transport.send(consignment, read), transport, consignment, read);
   if (ignored) result.problems = [...(result.problems ?? []), ignored];
-  return result;
+  if (!shared) return result;
+  const problems = [...(result.problems ?? []), ...(shared.problems ?? [])];
+  return { ...result, problems, notes: shared.notes, pending: shared.pending ?? result.pending };
 }

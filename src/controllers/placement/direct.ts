@@ -47,7 +47,7 @@ export const direct = (instance: string): Transport => {
     },
 
     send(consignment, read) {
-      const { mayAdopt, shipment, manifest, createOnly, isKept, follows, onImmutable } = consignment;
+      const { mayAdopt, shipment, manifest, createOnly, isKept, onImmutable } = consignment;
       const { cluster, type, prerequisites } = shipment;
       const annotations = { ...manifest.metadata.annotations, [DELIVERED_TO]: cluster };
       const after = prerequisites.map(({ type, name }): Output =>
@@ -60,7 +60,6 @@ export const direct = (instance: string): Transport => {
           shared: true,
           howToAdopt: `annotate the policy with ${ADOPT}=true`,
           createOnly,
-          follows,
           onImmutable,
           health: judgeOfCopy(consignment, read),
           retain: isKept || holdsOtherObjects(type),

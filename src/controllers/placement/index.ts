@@ -1,6 +1,6 @@
 // Resolves BindingPolicies into Bindings, delivers their objects to clusters, and returns their status.
-import { defineController, defineKind, someOf, UserError } from "../../runtime/index.js";
-import type { Controller, ControllerGroup, Flag, PartStage } from "../../runtime/index.js";
+import { defineController, defineKind, UserError } from "../../runtime/index.js";
+import type { Controller, ControllerGroup, Flag } from "../../runtime/index.js";
 import { Binding, BindingPolicy, CustomTransform, INVENTORY, ManagedCluster } from "./api.js";
 import { ADOPT, MULTI_STATUS, PLACEMENT_CONTROLLER, SINGLETON_STATUS } from "./api.js";
 import { borrowedCrds } from "./crds.js";
@@ -16,7 +16,8 @@ import { collectorChecks } from "./returns/collectors.js";
 import { checkCollectors, collectorsCondition, returnsOf, returnStatus } from "./returns/index.js";
 import { DeliveryPlan } from "./rollout/api.js";
 import { noRollouts, rollouts } from "./rollout/index.js";
-import { stagesOf } from "./rollout/targets.js";
+import type { PolicyState } from "./rollout/plans.js";
+import { AWAITS_PLAN, policyState, stagingOf } from "./rollout/staging.js";
 import { destinationsOf } from "./selection.js";
 import { shipmentsOf, unknownShipments, withheldBy, type Shipment, type Subject } from "./shipments.js";
 import { HEALTH_UNSEEN, healthyCondition, policyStatus } from "./status.js";
@@ -51,15 +52,10 @@ const resolving = (): Controller =>
     },
   });
 
-function waitOf(plan: string, stages: ReadonlyMap<string, PartStage> = new Map()): string | undefined {
-  const waiting = [...stages].flatMap(([cluster, { waits }]) => (waits ? cluster : []));
-  return waiting.length > 0 ? `DeliveryPlan ${plan} holds the current content back from ${someOf(waiting)}` : undefined;
-}
-
 const DELIVERY_READS = [CustomTransform, PropertyMap];
 
 const delivering = (transport: Transport): Controller =>
-  defineController<BindingPolicy, Shipment | Subject, { mayAdopt: boolean }>({
+  defineController<BindingPolicy, Shipment | Subject, { mayAdopt: boolean }, PolicyState>({
     ...common,
     reads: [...common.reads, ...DELIVERY_READS, StatusCollector, ...(transport.reads ?? [])],
     // Here a Binding only tells what is delivered, so nothing goes with it.
@@ -74,30 +70,28 @@ const delivering = (transport: Transport): Controller =>
     conditions: [...common.conditions, COLLECTORS_AVAILABLE],
     statusIntervalMs: 1000,
     itemsIgnoreAnnotations: true,
+    state: policyState,
     status: (input) =>
       policyStatus(input.status, healthyCondition(input), collectorsCondition(input.parent, input.problems)),
-    prepare({ parent, read }) {
+    prepare({ parent, state, read }) {
       const result = resolve(parent, false, read);
       const { name, annotations } = parent.metadata;
-      const [withheld, collectors, stages] = [
-        withheldBy(name, read),
-        checkCollectors(parent, read),
-        read.memo(stagesOf, name),
-      ];
+      const withheld = withheldBy(name, read);
+      const collectors = checkCollectors(parent, read);
+      const staging = stagingOf(parent, state, read);
       const notes = [...(result.notes ?? []), ...withheld.notes];
       const problems = [
         ...(result.problems ?? []),
+        ...(staging.problems ?? []),
         ...withheld.problems,
         ...collectors.problems,
         ...keptWarnings(read.memo(destinationsOf, name), read),
       ];
-      const pending = read.fromFiles ? undefined : waitOf(name, stages);
       return {
         ...result,
+        ...staging,
         notes,
         problems,
-        stages,
-        pending,
         reports: collectors.reports,
         shared: { mayAdopt: annotations?.[ADOPT] === "true" },
         unknownItems: unknownShipments(name, read),
@@ -120,6 +114,7 @@ export const placement: ControllerGroup = {
   flags: [DELIVERY],
   clusters: [INVENTORY.slice(1)],
   borrowedCrds,
+  briefWaits: [AWAITS_PLAN],
   fleet: { flags: { delivery: "direct", instance: "sandbox" }, register: registration },
   controllers(settings) {
     const { instance } = settings;

@@ -154,7 +154,7 @@ const SILENT: Health = { is: "unknown", message: "its ManagedCluster is not avai
 const silence = (): Health => SILENT;
 
 function worksFor(instance: string, consignment: Consignment, read: Reader): Result {
-  const { shipment, manifest, isKept, follows } = consignment;
+  const { shipment, manifest, isKept } = consignment;
   const { cluster } = shipment;
   const names = workNames(instance, shipment, read);
   const bytes = Buffer.byteLength(JSON.stringify(manifest));
@@ -174,7 +174,7 @@ function worksFor(instance: string, consignment: Consignment, read: Reader): Res
     return output(
       ManifestWork,
       { metadata, spec: sharedSpecOf(consignment, read) },
-      { shared: true, after, retain: isKept, follows, health, carries },
+      { shared: true, after, retain: isKept, health, carries },
     );
   });
   if (read.fromFiles) return { objects };

@@ -1,78 +1,102 @@
 // Gives each shipment its manifest.
-import { defineKind, defineMemo, isRecord, nameKey, parseNameKey } from "../../runtime/index.js";
-import type { AnyObject, ApiResource, Attempt, KubeObject, ObjectName, Reader } from "../../runtime/index.js";
-import { transformed } from "./custom-transforms.js";
-import { withoutHubFields } from "./hub-fields.js";
+import { defineMemo, equal, type AnyObject, type Attempt, type Reader } from "../../runtime/index.js";
+import { awaitBodyOf, commonParcelOf } from "./originals.js";
 import { isOverridden, overridden } from "./rollout/overrides.js";
-import { overridesOn } from "./rollout/plans.js";
+import { overridesOn, placedOn, type PlacedOverride } from "./rollout/plans.js";
+import { bodyOf, contentOf, objectKey, type StoredObject } from "./rollout/revisions.js";
+import { goalOf, HUB, isBehind, sourceOf } from "./rollout/sources.js";
+import { storedVariant } from "./rollout/variants.js";
 import { jointTermsOf, type JointTerms } from "./sharers.js";
-import type { Shipment, Subject } from "./shipments.js";
+import type { Shipment } from "./shipments.js";
 import { expandedFor, usesTemplates } from "./templates.js";
 
-/** An object as it goes to a cluster, and the uid of the original. */
-export interface Parcel {
+/** An object as it goes to one cluster. */
+export interface Parcel extends JointTerms {
   manifest: AnyObject;
-  uid?: string;
 }
 
-/** A cluster would remove a finished Job after its TTL, and it would be made, and run, again. The hub's TTL still holds. */
-function runningOnce(object: AnyObject): AnyObject {
-  if (object.apiVersion !== "batch/v1" || object.kind !== "Job" || !isRecord(object.spec)) return object;
-  const { ttlSecondsAfterFinished, ...spec } = object.spec;
-  return { ...object, spec };
-}
+const withOverrides = (
+  expanded: Attempt<AnyObject>,
+  overrides: PlacedOverride[],
+  cluster: string,
+): Attempt<AnyObject> =>
+  expanded.value && overrides.length > 0 ? overridden(expanded.value, overrides, cluster) : expanded;
 
-const toBody = (object: AnyObject): { body: AnyObject } => ({ body: runningOnce(withoutHubFields(object)) });
-
-type Original = KubeObject & { body: AnyObject };
-
-/** The hub's object, as its deliverable content. Only here is a body fetched and held. */
-export const originalOf = (type: ApiResource, name: ObjectName, read: Reader): Original | undefined =>
-  read.get(defineKind<Original>({ ...type, cache: "named", project: toBody }), name);
-
-type CommonParcel = Attempt<(Parcel & { templated: boolean }) | undefined>;
-
-/** The part of the work that all clusters and policies share. */
-const commonParcel = defineMemo({
-  name: "deliverable content of",
-  confidential: true,
-  compute(read, typeText: string, key: string): CommonParcel {
-    const type = JSON.parse(typeText) as ApiResource;
-    const original = read.attempt(() => originalOf(type, parseNameKey(key), read));
-    if (!original.value) return original.problem ? original : { value: undefined };
-    const { body, metadata } = original.value;
-    const { value: manifest, problem } = transformed(body, type, read);
-    return problem ? { problem } : { value: { manifest, uid: metadata.uid, templated: usesTemplates(body) } };
-  },
-});
-
-/** Its readers wait until the body has been fetched, but do not run again when it changes. */
-const fetched = defineMemo({
-  name: "first read of",
-  confidential: true,
-  compute: (read, typeText: string, key: string): void => void read.memo(commonParcel, typeText, key),
-});
-
-const argumentsFor = (subject: Subject): [string, string] => [JSON.stringify(subject.type), nameKey(subject)];
-
-export const commonParcelOf = (subject: Subject, read: Reader): CommonParcel =>
-  read.memo(commonParcel, ...argumentsFor(subject));
-
-/** Has no value if the object has just gone. */
-export function parcelFor(shipment: Shipment, read: Reader): Attempt<(Parcel & JointTerms) | undefined> {
+function fromHub(shipment: Shipment, plan: string | undefined, read: Reader): Attempt<AnyObject | undefined> {
   const { cluster, prerequisites } = shipment;
   const common = commonParcelOf(shipment, read);
   // The engine orders only what is already asked for, so an object must not be asked for before its prerequisites.
-  for (const prerequisite of prerequisites) read.memo(fetched, ...argumentsFor(prerequisite));
+  for (const prerequisite of prerequisites) awaitBodyOf(prerequisite, read);
   if (common.problem) return common;
   if (!common.value) return { value: undefined };
-  const { manifest, uid, templated } = common.value;
-  const terms = jointTermsOf(shipment, cluster, read);
-  const overrides = (terms.decider ? read.memo(overridesOn, terms.decider, cluster) : []).filter(({ objects }) =>
-    isOverridden(objects, shipment),
-  );
-  const expanded: Attempt<AnyObject> = templated ? expandedFor(manifest, cluster, read) : { value: manifest };
-  const { value, problem } =
-    expanded.value && overrides.length > 0 ? overridden(expanded.value, overrides, cluster) : expanded;
-  return problem ? { problem } : { value: { manifest: value, uid, ...terms } };
+  const placed = plan ? read.memo(overridesOn, plan, cluster) : [];
+  const overrides = placed.filter(({ objects }) => isOverridden(objects, shipment));
+  const { manifest, templated } = common.value;
+  return withOverrides(templated ? expandedFor(manifest, cluster, read) : { value: manifest }, overrides, cluster);
+}
+
+function fromRevision(shipment: Shipment, stored: StoredObject, read: Reader): Attempt<AnyObject | undefined> {
+  const { cluster } = shipment;
+  const { plan } = stored;
+  const body = read.memo(bodyOf, plan, stored.body);
+  if (!body) return { value: undefined };
+  const variant = shipment.variant === undefined ? undefined : read.memo(storedVariant, plan, shipment.variant);
+  const overrides = variant
+    ? stored.overrides.filter(({ position }) => variant.overrides.includes(position)).map((one) => ({ ...one, plan }))
+    : placedOn(cluster, plan, stored.overrides, read);
+  const expanded = usesTemplates(body) ? expandedFor(body, cluster, read, variant?.properties) : { value: body };
+  return withOverrides(expanded, overrides, cluster);
+}
+
+/** Has no value if the object has just gone. */
+export function manifestFor(
+  shipment: Shipment,
+  plan: string | undefined,
+  read: Reader,
+): Attempt<AnyObject | undefined> {
+  return shipment.stored ? fromRevision(shipment, shipment.stored, read) : fromHub(shipment, plan, read);
+}
+
+/** The object as a policy gives it to a cluster now. Undefined while that policy gives it none. */
+const givenBy = defineMemo({
+  name: "object as decided by",
+  compute(read, policy: string, cluster: string, key: string): Pick<Shipment, "stored" | "variant"> | undefined {
+    const { revision, variant, waits } = read.memo(sourceOf, policy, cluster);
+    const entry = waits ? undefined : read.memo(contentOf, policy, revision).get(key);
+    return entry && { stored: entry.stored, variant };
+  },
+});
+
+/** A shipment as it will be when the policy's rollout has reached the cluster. */
+export function atGoal(shipment: Shipment, policy: string, read: Reader): Shipment | undefined {
+  const entry = read.memo(contentOf, policy, read.memo(goalOf, policy)).get(objectKey(shipment));
+  return entry && { ...entry, cluster: shipment.cluster };
+}
+
+/** Whether a policy's plan still holds the latest version of an object back from a cluster. */
+export function isHeldBack(shipment: Shipment, policy: string, read: Reader): boolean {
+  if (!read.memo(isBehind, policy, shipment.cluster)) return false;
+  const given = read.memo(givenBy, policy, shipment.cluster, objectKey(shipment));
+  const goal = atGoal(shipment, policy, read);
+  if (!given || !goal) return true;
+  return !equal(manifestFor({ ...goal, ...given }, policy, read), manifestFor(goal, policy, read));
+}
+
+/** Whether a cluster is given another version of an object than the hub has, as while it waits, or after an undo. */
+export function differsFromHub(shipment: Shipment, policy: string, read: Reader): boolean {
+  const { decider } = jointTermsOf(shipment, policy, read);
+  if (!decider || read.memo(sourceOf, decider, shipment.cluster).revision === HUB) return false;
+  const given = read.memo(givenBy, decider, shipment.cluster, objectKey(shipment));
+  return !given || !equal(manifestFor({ ...shipment, ...given }, decider, read), fromHub(shipment, decider, read));
+}
+
+/** Without a manifest, the object has just gone, or the plan of the policy that decides has not let it in yet. */
+export function parcelFor(shipment: Shipment, policy: string, read: Reader): Attempt<Partial<Parcel> & JointTerms> {
+  const terms = jointTermsOf(shipment, policy, read);
+  const { decider = policy } = terms;
+  const given = decider === policy ? shipment : read.memo(givenBy, decider, shipment.cluster, objectKey(shipment));
+  if (!given) return { value: terms };
+  const { value: manifest, problem } = manifestFor({ ...shipment, ...given }, terms.decider, read);
+  if (problem) return { problem };
+  return { value: { ...terms, manifest, createOnly: terms.createOnly || !!given.stored?.createOnly } };
 }

@@ -1,8 +1,8 @@
 // What the policies that send one object to one cluster ask for together. They must all want the same copy.
 import { byAge, defineMemo, type Reader } from "../../runtime/index.js";
-import { termsOfPlan } from "./rollout/plans.js";
+import { formerPlanOf, termsOfPlan } from "./rollout/plans.js";
 import { demandsOn, destinationsOf, wantsStatus } from "./selection.js";
-import type { Subject } from "./shipments.js";
+import type { Shipment } from "./shipments.js";
 
 export interface JointTerms {
   /** As between clauses, so between policies: one that asks for these decides for all. */
@@ -17,14 +17,17 @@ export const selectsCluster = defineMemo({
   compute: (read, policy: string, cluster: string): boolean => read.memo(destinationsOf, policy).includes(cluster),
 });
 
-export function jointTermsOf(subject: Subject, cluster: string, read: Reader): JointTerms {
-  const demands = demandsOn(subject.type, subject, read).filter(({ policy }) =>
-    read.memo(selectsCluster, policy, cluster),
-  );
-  const [oldest] = demands.flatMap(({ policy }) => read.memo(termsOfPlan, policy) ?? []).sort(byAge);
+export function jointTermsOf(shipment: Shipment, sender: string, read: Reader): JointTerms {
+  const { type, cluster, stored } = shipment;
+  const demands = demandsOn(type, shipment, read).filter(({ policy }) => read.memo(selectsCluster, policy, cluster));
+  const policies = demands.map(({ policy }) => policy);
+  const plans = policies.flatMap((policy) => read.memo(termsOfPlan, policy) ?? read.memo(formerPlanOf, policy) ?? []);
+  const [oldest] = plans.sort(byAge);
+  // What only an earlier revision has is sent as that has it, unless another plan has taken it over.
+  const fallback = stored ? sender : undefined;
   return {
     createOnly: demands.some(({ modulations }) => modulations.createOnly),
     wantsStatus: demands.some(({ modulations }) => wantsStatus(modulations)),
-    decider: oldest?.metadata.name,
+    decider: oldest?.metadata.name ?? fallback,
   };
 }

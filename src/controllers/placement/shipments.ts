@@ -1,61 +1,29 @@
 // Splits a policy into one shipment per cluster and object.
 import { defineMemo, ensure, nameKey, someOf } from "../../runtime/index.js";
-import type { ApiResource, ObjectName, Problem, Reader } from "../../runtime/index.js";
+import type { Problem, Reader } from "../../runtime/index.js";
+import { itemKey, keyPrefix, type Cargo } from "./cargo.js";
 import { isClusterCredential } from "./inventory.js";
+import { contentOf, type StoredObject } from "./rollout/revisions.js";
+import { goalOf, HUB, sourceOf } from "./rollout/sources.js";
 import { destinationsOf, isPaused, registeredClusters, selectionOf } from "./selection.js";
 import { KUBECONFIG } from "./withheld.js";
 
-export interface Subject extends ObjectName {
-  type: ApiResource;
-}
-
-interface Cargo extends Subject {
-  /** Its Namespace and CRD, where the same policy selects them. */
-  prerequisites: Subject[];
-}
+export { holdsOtherObjects, itemKey, type Subject } from "./cargo.js";
 
 export interface Shipment extends Cargo {
   cluster: string;
+  /** Set if its content comes from a revision, and not from the hub as it is now. */
+  stored?: StoredObject;
+  /** With `stored`: the key of the cluster's stored variant. Default: its labels and properties as they are now. */
+  variant?: string;
+  /** The cluster's revision has it, and the one that is being rolled out does not. */
+  isLeaving?: boolean;
   /** Set if nothing is sent, and what an earlier delivery left on the cluster is only let go of. */
   withheld?: string;
 }
 
-const isNamespace = ({ group, plural }: ApiResource): boolean => group === "" && plural === "namespaces";
-const isCrd = ({ group, plural }: ApiResource): boolean =>
-  group === "apiextensions.k8s.io" && plural === "customresourcedefinitions";
-
-/** Deleting one of these would take along objects that are not ours. */
-export const holdsOtherObjects = (type: ApiResource): boolean => isNamespace(type) || isCrd(type);
-
-/** The selection without versions and digests, so that a change of content leaves the list of shipments alone. */
-export const cargoOf = defineMemo({
-  name: "objects delivered by",
-  compute(read, policy: string): Cargo[] {
-    const subjects = read
-      .memo(selectionOf, policy)
-      .types.flatMap(({ type, objects }) =>
-        objects.flatMap(({ namespace, name, withheld }) => (withheld ? [] : { type, namespace, name })),
-      );
-    const byName = (wanted: (type: ApiResource) => boolean): Map<string, Subject> =>
-      new Map(subjects.filter(({ type }) => wanted(type)).map((subject) => [subject.name, subject]));
-    const [namespaces, crds] = [byName(isNamespace), byName(isCrd)];
-    return subjects.map((subject) => {
-      const { type, namespace = "" } = subject;
-      const prerequisites = [namespaces.get(namespace), crds.get(`${type.plural}.${type.group}`)];
-      return { ...subject, prerequisites: prerequisites.filter((one) => one !== undefined) };
-    });
-  },
-});
-
 /** In place of a cluster, in the keys of the items that return status. */
 export const ON_HUB = "@hub";
-
-/** Keys are stored in ownership marks, so their form must never change. */
-const keyPrefix = (cluster: string, { group, plural }: { group: string; plural?: string }): string =>
-  `${cluster}/${group || "core"}/${plural === undefined ? "" : `${plural}/`}`;
-
-export const itemKey = (cluster: string, subject: Subject): string =>
-  keyPrefix(cluster, subject.type) + nameKey(subject);
 
 /** The withheld objects whose copies, if there are any, must not be pruned. */
 const releasedBy = defineMemo({
@@ -74,12 +42,29 @@ const releasedBy = defineMemo({
 const clustersOf = (policy: string, read: Reader): string[] =>
   read.memo(isPaused, policy) ? registeredClusters(read) : read.memo(destinationsOf, policy);
 
+/** What a revision has, and the fleet is to lose. It follows the hub at once, so that the brake sees it with the edit. */
+const leavingFrom = defineMemo({
+  name: "objects that are to leave",
+  compute(read, policy: string, revision: string): Set<string> {
+    if (revision === HUB) return new Set();
+    const goal = read.memo(contentOf, policy, read.memo(goalOf, policy));
+    const unknown = read.memo(selectionOf, policy).gaps.map((gap) => keyPrefix("", gap));
+    const keys = [...read.memo(contentOf, policy, revision).keys()];
+    return new Set(keys.filter((key) => !goal.has(key) && !unknown.some((prefix) => key.startsWith(prefix))));
+  },
+});
+
 export function shipmentsOf(policy: string, read: Reader): Map<string, Shipment> {
   const shipments = new Map<string, Shipment>();
   for (const cluster of clustersOf(policy, read)) {
-    for (const cargo of [...read.memo(cargoOf, policy), ...read.memo(releasedBy, policy)]) {
-      shipments.set(itemKey(cluster, cargo), { ...cargo, cluster });
+    const { revision, variant } = read.memo(sourceOf, policy, cluster);
+    const leaving = read.memo(leavingFrom, policy, revision);
+    for (const [key, cargo] of read.memo(contentOf, policy, revision)) {
+      const shipment: Shipment = revision === HUB ? { ...cargo, cluster } : { ...cargo, cluster, variant };
+      if (leaving.has(key)) shipment.isLeaving = true;
+      shipments.set(itemKey(cluster, cargo), shipment);
     }
+    for (const cargo of read.memo(releasedBy, policy)) shipments.set(itemKey(cluster, cargo), { ...cargo, cluster });
   }
   return shipments;
 }

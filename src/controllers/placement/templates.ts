@@ -5,6 +5,7 @@ import {
   describeRef,
   isRecord,
   mapValues,
+  own,
   refTo,
   textAt,
 } from "../../runtime/index.js";
@@ -73,8 +74,27 @@ function templateProblem(manifest: AnyObject, cluster: string, { path, missing }
 
 export const usesTemplates = ({ metadata }: AnyObject): boolean => metadata.annotations?.[EXPAND] === "true";
 
-export function expandedFor(manifest: AnyObject, cluster: string, read: Reader): Attempt<AnyObject> {
-  const { value, problem } = read.attempt(() => expand(manifest, (name) => read.memo(property, cluster, name)));
+/** The properties that a manifest uses, as far as the cluster has them. */
+export function propertiesIn(manifest: AnyObject, cluster: string, read: Reader): [name: string, value: string][] {
+  const used: [string, string][] = [];
+  expand(manifest, (name) => {
+    const value = read.memo(property, cluster, name);
+    if (value !== undefined) used.push([name, value]);
+    return value;
+  });
+  return used;
+}
+
+/** Default for `properties`: those that the cluster has now. */
+export function expandedFor(
+  manifest: AnyObject,
+  cluster: string,
+  read: Reader,
+  properties?: Record<string, string>,
+): Attempt<AnyObject> {
+  const valueOf = (name: string): string | undefined =>
+    properties ? own(properties, name) : read.memo(property, cluster, name);
+  const { value, problem } = read.attempt(() => expand(manifest, valueOf));
   if (problem) return { problem };
   return value.fault ? { problem: templateProblem(manifest, cluster, value.fault) } : { value: value.expanded };
 }

@@ -48,6 +48,11 @@ export interface ParentResult<State, Status = Readonly<Record<string, unknown>>>
   /** Saved before any object is created or updated. Deriving from it must give it again. Default: unchanged. */
   state?: State;
   /**
+   * With `hasAttachments`: JSON values that are stored before the state, in Secrets, for `read.attachmentOf`. A key always
+   * stands for the same value, so name it by its digest. Undefined keeps what is stored under a key. Default: all stay.
+   */
+  attachments?: ReadonlyMap<string, unknown>;
+  /**
    * Prefixes of the keys of items that cannot be listed now. What was written for such an item is kept, and so is a
    * shared object that another parent wrote for one. Unlike `keep: true`, this holds up no other pruning.
    */
@@ -122,6 +127,8 @@ export interface Controller<
   doors?: readonly Kind[];
   /** The shape of the saved state, if there is any. State that does not fit is reported and left alone. */
   state?: ZodType<State>;
+  /** Whether the state has `attachments`, for which the operator writes Secrets in its namespace. Default: false. */
+  hasAttachments?: boolean;
   /**
    * Goes on deriving and writing while the state is damaged or cannot be saved. `stateLost` then says whether an absent
    * `state` is unknown rather than new. Default: false, which changes nothing meanwhile.

@@ -83,8 +83,8 @@ export const isSameAuthor = (a: Author | undefined, b: Author): boolean =>
 export const parentKey = ({ controller, parent }: ParentId): string => `${controller}|${parent}`;
 
 /**
- * The items in the marks of the engine's own ConfigMaps: the first of a saved state, the further ones that a large
- * state takes, and the one that shows how a parent was deleted.
+ * The items in the marks of the engine's own objects: the first of a saved state, the further ones that a large
+ * state and its attachments take, and the one that shows how a parent was deleted.
  */
 export const STATE_ITEMS = { state: "@state", "state part": "@state-part", dependent: "@dependent" } as const;
 

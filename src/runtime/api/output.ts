@@ -51,8 +51,11 @@ export interface OutputOptions<T = KubeObject> {
   retain?: boolean;
   /** Several parents may want this object, so it is pruned only when the wishes of all are known. Default: false. */
   shared?: boolean;
-  /** With `shared`: it is written only for another parent that wants the same, and at that one's pace. Default: false. */
-  follows?: boolean;
+  /**
+   * What becomes of the object at a later stage of a change that is under way. The brake judges that now, with the rest
+   * of the change, and its approval still holds then. Meanwhile the object is written and repaired as it is given here.
+   */
+  upcoming?: "deletion" | AnyObject;
   /**
    * If the server refuses a change as immutable, the object is deleted and made again: along with what it owns, or
    * leaving that in place. Default: the refusal is reported.

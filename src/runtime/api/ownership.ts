@@ -4,7 +4,7 @@ import { ACCEPTED, isStateItem, MANAGED_BY, MARK } from "./mark.js";
 
 /** Whether an object holds the saved state of any instance. A controller that reacts to those may never settle. */
 export function isSavedState({ kind, metadata }: KubeObject): boolean {
-  const text = kind === "ConfigMap" ? metadata.annotations?.[MARK] : undefined;
+  const text = kind === "ConfigMap" || kind === "Secret" ? metadata.annotations?.[MARK] : undefined;
   const mark = text && parseJson(text);
   return isRecord(mark) && isStateItem(mark.item);
 }

@@ -115,6 +115,8 @@ export interface Reader {
   partProgress(parent: ParentId, part: string): PartProgress;
   /** The state of another controller's parent, once it is stored. Undefined if there is none, or it is damaged. */
   stateOf(parent: ParentId): unknown;
+  /** One of the `attachments` of a parent's state, once it is stored. Undefined if there is none, or it is damaged. */
+  attachmentOf(parent: ParentId, key: string): unknown;
 
   /** The outputs of parents that were deleted less than `--orphan-grace` ago, and so may yet be restored. */
   reserved<T extends KubeObject>(kind: Kind<T>): readonly Reserved<T>[];
@@ -137,6 +139,8 @@ export interface Reader {
 
   /** True when the inputs are files, so that no other controller will ever add to them. */
   readonly fromFiles: boolean;
+  /** True in `render` and `diff`, which show where a change ends, past every stage. */
+  readonly skipsWaits: boolean;
   /**
    * Call for an input that is missing, such as `Secret ns/name`. Where missing inputs are assumed valid, this records
    * one warning and returns the text to use in place of the value. In the operator it returns undefined.

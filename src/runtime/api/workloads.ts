@@ -1,6 +1,6 @@
 // What is known of outputs that have a `health`. They are called workloads.
 import type { Health } from "./health.js";
-import type { Ref } from "./problem.js";
+import type { Problem, Ref } from "./problem.js";
 
 export type Ailment = Exclude<Health, { is: "healthy" }>;
 
@@ -25,6 +25,10 @@ export interface WorkloadTotals {
 export interface PartProgress extends WorkloadTotals {
   /** Objects that are yet to be pruned. */
   leftovers: number;
+  /** The kinds that are written in the member cluster of this name, and are not listed now. Any may hide leftovers. */
+  unlisted: { group: string; kind: string; problem?: Problem }[];
+  /** The brake holds something that it is to lose, or has yet to judge that. */
+  isHeld: boolean;
   /** A watch may have missed changes, so all of this may be out of date. */
   isDoubted: boolean;
 }
@@ -43,4 +47,6 @@ export interface ItemProgress<T> {
 export interface PartStage {
   name: string;
   waits: boolean;
+  /** It is given an earlier version until its stage begins. Default: false. */
+  isBehind?: boolean;
 }

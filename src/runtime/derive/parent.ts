@@ -12,7 +12,7 @@ import type { Claimant, DeletionPolicy, Demand, OutputWatches, ParentState, Role
 import { unlessEqual } from "../values.js";
 import { Derivation } from "./derivation.js";
 import { Items, type ItemsHost } from "./items.js";
-import type { SavedState } from "./saved-state.js";
+import type { Attached, SavedState } from "./saved-state.js";
 import { Tally } from "./tally.js";
 
 type RootResult = ParentResult<unknown> & { shared?: unknown };
@@ -55,7 +55,7 @@ function isReportedWithoutHold(object: KubeObject): boolean {
 export class Parent {
   readonly tally = new Tally();
   readonly root: Derivation<RootResult>;
-  private readonly state?: SavedState<unknown>;
+  readonly state?: SavedState<unknown>;
   private readonly forDerivations: ItemsHost;
   private readonly unpin?: () => void;
   private items?: Items;
@@ -63,6 +63,7 @@ export class Parent {
   /** The last generation whose edit is known to have deleted nothing that is held. */
   private reported?: { generation?: number };
   private wasEdited = false;
+  private attached?: Attached;
   /** From the last result that there was. */
   private selection: Pick<ParentState & { is: "present" }, "unknownItems" | "selectsNothing" | "waiting"> = {
     waiting: new Set(),
@@ -166,15 +167,26 @@ export class Parent {
       ? (controller.prepare?.(input) ?? {})
       : controller.derive({ ...input, item: undefined, shared: undefined });
     checkIsResult(result);
+    if (controller.hasAttachments) this.attached = this.attach(result, read, self);
     const shared = unlessEqual(this.root.latest.value?.shared, result.shared);
     const found = [...(damage ? [damage] : []), ...droppedStatus(controller.for, result.status)];
-    return { ...result, shared, ...(found.length > 0 && { problems: [...found, ...(result.problems ?? [])] }) };
+    return {
+      ...result,
+      shared,
+      attachments: undefined,
+      ...(found.length > 0 && { problems: [...found, ...(result.problems ?? [])] }),
+    };
+  }
+
+  private attach({ attachments }: RootResult, read: Reader, self: Computation): Attached | undefined {
+    const store = this.state?.attachments;
+    return store && (attachments ? { objects: store.outputsFor(attachments, read) } : { keep: store.existing(self) });
   }
 
   private fanOut(): void {
     const { controller } = this.host;
     const { value: result, unknown } = this.root.latest;
-    this.state?.emit(this.claimant, unknown ?? { state: result.state });
+    this.state?.emit(this.claimant, unknown ?? { state: result.state, attached: this.attached });
     if (unknown) return this.items?.update({ unknown });
     this.selection = {
       unknownItems: (controller.each && result.unknownItems) || [],

@@ -1,6 +1,6 @@
 import type { KubeObject } from "../../kube/objects.js";
 import { hasNamespacedDependents, kindsRead, type Controller, type Result } from "../api/controller.js";
-import { ConfigMap } from "../api/core-kinds.js";
+import { ConfigMap, Secret } from "../api/core-kinds.js";
 import { isRemote, type Kind } from "../api/kind.js";
 import { INSTANCE, type ParentId } from "../api/mark.js";
 import type { Output } from "../api/output.js";
@@ -93,7 +93,12 @@ export class Runner {
 
   storedState(id: ParentId, read: Reader, reader: Tracker): unknown {
     this.start();
-    return this.forParents.stateOf(id)?.read(read, reader);
+    return this.savedStateOf(id)?.read(read, reader);
+  }
+
+  storedAttachment(id: ParentId, key: string, read: Reader): unknown {
+    this.start();
+    return this.controller.hasAttachments ? this.savedStateOf(id)?.attachments.get(key, read) : undefined;
   }
 
   /** Problems that concern a parent but come from none of its derivations. */
@@ -111,6 +116,12 @@ export class Runner {
 
   tidy(): void {
     this.members?.tidy();
+  }
+
+  /** A parent's own remembers what has been deleted or damaged, but with `goesOnWithoutState` also what was never stored. */
+  private savedStateOf(id: ParentId): SavedState<unknown> | undefined {
+    const own = this.controller.goesOnWithoutState ? undefined : this.served.get(id.parent)?.state;
+    return own ?? this.forParents.stateOf(id);
   }
 
   private evaluate<R extends Result>(
@@ -193,7 +204,8 @@ export class Runner {
     const readInFull = new Set(controllers.flatMap(kindsRead).flatMap((k) => (k.cache === "named" ? [] : k.view)));
     const written = new Set(controllers.flatMap(({ writes = [] }) => writes).map(({ type }) => type));
     if (controllers.some(hasNamespacedDependents)) written.add(ConfigMap.type);
-    for (const kind of [...this.declarations.writes, ConfigMap]) {
+    const forState = this.controller.hasAttachments ? [ConfigMap, Secret] : [ConfigMap];
+    for (const kind of [...this.declarations.writes, ...forState]) {
       if (watches.watchOf(kind.type, UNTRACKED)) continue;
       if (kind.fields || kind.project) throw new Error(`${kind.kind} is written, so all its fields must be cached`);
       const namespace = written.has(kind.type) ? undefined : stateNamespace;

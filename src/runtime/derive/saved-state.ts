@@ -1,22 +1,23 @@
 import type { ZodType } from "zod";
 import type { ObjectName } from "../../kube/objects.js";
+import type { Result } from "../api/controller.js";
 import { ConfigMap } from "../api/core-kinds.js";
-import { addressOf, STATE_ITEMS, type Identity, type ParentId } from "../api/mark.js";
+import { addressOf, STATE_ITEMS, type ParentId } from "../api/mark.js";
 import { refTo, type Problem } from "../api/problem.js";
 import type { Reader } from "../api/reader.js";
 import { Unknown, type Tracker } from "../graph.js";
-import type { LiveOutputs } from "../inputs/index.js";
 import type { Claimant, Demand, OutputWatches } from "../plan/index.js";
 import { equal, generatedName } from "../values.js";
+import { Attachments, type AttachmentsHost } from "./attachments.js";
 import { layOut, partsOf, textOf, type Layout } from "./state-format.js";
 
-export interface StateHost {
-  identity: Identity;
-  stateNamespace: string;
+export interface StateHost extends AttachmentsHost {
   demand: Pick<Demand, "want">;
-  outputs: Pick<LiveOutputs, "markedWith">;
   watches: Pick<OutputWatches, "isTroubled">;
 }
+
+/** The Secrets of a state's attachments. */
+export type Attached = Pick<Result, "objects" | "keep">;
 
 /** What the engine stores for a controller as a whole. */
 export const RECORDS = ["clusters", "holds", "jobs", "parents", "reports"] as const;
@@ -36,6 +37,7 @@ export class SavedState<State> {
   damage?: Problem;
   /** When the ConfigMap was made. It is older than a parent that has been restored. */
   since?: string;
+  readonly attachments: Attachments;
   private readonly name: { namespace: string; name: string };
   /** Outlives the ConfigMap, so that deleting or damaging it loses nothing while the operator runs. */
   private stored?: { data: unknown; text: string; value: State };
@@ -52,6 +54,7 @@ export class SavedState<State> {
     const { operator, instance } = host.identity;
     this.name = { namespace: host.stateNamespace, name: generatedName([operator, id.controller, id.parent], instance) };
     this.address = addressOf(ConfigMap.type, this.name);
+    this.attachments = new Attachments(host, id);
   }
 
   /** Whether there was a state that this process has never seen. */
@@ -66,12 +69,14 @@ export class SavedState<State> {
     return ((wentOnWithout && this.wanted) || this.stored)?.value;
   }
 
-  /** Asks for the state to be stored. Without a state, what was saved stays. */
-  emit(claimant: Claimant, word: { state: State | undefined } | Unknown | undefined): void {
+  /** Asks for the state to be stored, after its attachments. Without a state, what was saved stays. */
+  emit(claimant: Claimant, word: { state: State | undefined; attached?: Attached } | Unknown | undefined): void {
     const isSave = word !== undefined && !(word instanceof Unknown);
     const layout = isSave ? this.layoutOf(word.state) : undefined;
-    this.host.demand.want(claimant, "state part", isSave ? { objects: layout?.parts } : word);
-    this.host.demand.want(claimant, "state", isSave ? { objects: layout && [layout.head] } : word);
+    const { objects: after = [], keep } = (isSave && word.attached) || {};
+    const parts = [...(layout?.parts ?? []), ...after];
+    this.host.demand.want(claimant, "state part", isSave ? { objects: parts, keep } : word);
+    this.host.demand.want(claimant, "state", isSave ? { objects: layout && [{ ...layout.head, after }] } : word);
   }
 
   private layoutOf(state: State | undefined): Layout | undefined {

@@ -70,6 +70,8 @@ export interface Sources {
   modules: Modules;
   generated: GeneratedValues;
   stateOf(parent: ParentId, read: Reader, reader: Tracker): unknown;
+  attachmentOf(parent: ParentId, key: string, read: Reader): unknown;
+  skipsWaits: boolean;
   deadlines: Deadlines;
   urls: UrlPoller;
   discovery: DiscoveryInput;
@@ -143,6 +145,10 @@ class TrackedReader implements Reader {
 
   get fromFiles(): boolean {
     return this.sources.assumptions?.fromFiles ?? false;
+  }
+
+  get skipsWaits(): boolean {
+    return this.sources.skipsWaits;
   }
 
   get holdsDeletions(): boolean {
@@ -280,6 +286,10 @@ class TrackedReader implements Reader {
 
   stateOf(parent: ParentId): unknown {
     return this.sources.stateOf(parent, this, this.computation);
+  }
+
+  attachmentOf(parent: ParentId, key: string): unknown {
+    return this.sources.attachmentOf(parent, key, this);
   }
 
   imported<T>(load: () => Promise<T>): T {

@@ -1,5 +1,6 @@
 import { holdsSchema, type BrakeSettings, type HoldRecord, type Holds } from "../api/holds.js";
 import { parentKey, type ParentId } from "../api/mark.js";
+import { partOf } from "../api/workloads.js";
 import { Source, Stage, Table, UNTRACKED, type Computation, type Graph, type Tracker } from "../graph.js";
 import type { Deadlines } from "../inputs/index.js";
 import { ensure, equal } from "../values.js";
@@ -60,6 +61,8 @@ export class Brake {
   /** The account in which an address has a proposal, and the one whose record names it. */
   private readonly proposedIn = new Map<string, Account>();
   private readonly recordedIn = new Map<string, Account>();
+  /** By parent: the parts that have a loss which is held, or yet to be judged. */
+  private readonly heldParts = new Table<string, Set<string>>();
   private readonly held = new Table<string, ParentId>();
   /** How the reading of each controller's stored holds has ended, once it has. */
   private readonly loaded = new Table<string, "read" | "unreadable">();
@@ -70,6 +73,10 @@ export class Brake {
   /** The parent whose hold has this address. */
   holderOf(address: string, reader: Tracker): ParentId | undefined {
     return this.held.get(address, reader);
+  }
+
+  holdsPart(id: ParentId, part: string, reader: Tracker): boolean {
+    return this.heldParts.get(parentKey(id), reader)?.has(part) === true;
   }
 
   has(step: Step): boolean {
@@ -202,6 +209,7 @@ export class Brake {
     for (const [address, { isInDoubt }] of proposals) if (isInDoubt && isOver(address)) this.withdraw(address);
     if (this.isLoading(account, self)) {
       for (const [address, { judged }] of proposals) if (!judged) host.pass(address, undefined);
+      this.noteHeldParts(account);
       return true;
     }
 
@@ -234,10 +242,17 @@ export class Brake {
 
     const held = new Set(judgement.held);
     for (const entry of losses) this.settle(account, entry, held.has(entry));
+    this.noteHeldParts(account);
     const summary = summaryOf(judgement, host.settings);
     if (!equal(summary, account.summary)) host.changed(id);
     account.summary = summary;
     return true;
+  }
+
+  private noteHeldParts({ id, proposals }: Account): void {
+    const open = [...proposals.values()].filter(({ judged }) => judged?.isHeld !== false);
+    const parts = new Set(open.map(({ loss }) => partOf(loss.author.item)));
+    this.heldParts.set(parentKey(id), parts.size > 0 ? parts : undefined);
   }
 
   private settle({ id, proposals }: Account, entry: Entry, isHeld: boolean): void {

@@ -7,7 +7,7 @@ import type { Claim } from "./claim.js";
 import { matches } from "./content.js";
 import type { Action, Facts, Live, Verdict } from "./facts.js";
 import { fulfil } from "./fulfil.js";
-import { lossOf } from "./losses.js";
+import { lossOf, upcomingLossOf } from "./losses.js";
 import { heldByAnother, notOurs, reserved, terminating } from "./problems.js";
 import { decideRemoval, decideUnclaimed } from "./release.js";
 import { isPaused } from "./pauses.js";
@@ -18,11 +18,14 @@ export function decide(facts: Facts): Verdict {
   try {
     const free = decideFreely(facts);
     const verdict = free.action?.write && isPaused(facts, free.action) ? paused(free) : free;
-    const loss = lossOf(facts, free);
+    const due = lossOf(facts, free);
+    const loss = due ?? upcomingLossOf(facts, free);
     // A suspended parent's change is judged when it is resumed, so that no hold's time runs meanwhile.
     if (!loss || (!verdict.action && facts.suspended.has(parentKey(loss.parent)) && !loss.withdrawnFrom))
       return verdict;
-    return { ...verdict, loss: { ...loss, wasWanted: facts.fulfilled !== undefined }, meanwhile: meanwhileOf(facts) };
+    // To hold what is yet to come holds up no repair.
+    const meanwhile = due ? meanwhileOf(facts) : verdict.action;
+    return { ...verdict, loss: { ...loss, wasWanted: facts.fulfilled !== undefined }, meanwhile };
   } catch (error) {
     const { claims, seen } = facts;
     const controller = claims[0]?.owner.controller ?? (seen.is === "ours" ? seen.mark.controller : "engine");
@@ -59,7 +62,7 @@ function decideFreely(facts: Facts): Verdict {
   if (seen.is === "unreadable") return { standing: seen.lacksCrd ? "lost" : "pending", outcome: seen.problem };
   if (seen.is === "doubted") return read(facts);
 
-  const first = oldest(leading(facts.claims));
+  const first = oldest(facts.claims);
   const isGone = seen.is === "absent" || seen.object.metadata.deletionTimestamp !== undefined;
   const finished = isGone ? decideFinished(facts, first) : undefined;
   if (finished) return finished;
@@ -90,12 +93,6 @@ function decideFinished(facts: Facts, first: Claim | undefined): Verdict | undef
   return { standing: "pending", outcome: hasSucceeded };
 }
 
-/** A claim that follows counts only while no other is there. */
-function leading(claims: readonly Claim[]): readonly Claim[] {
-  const leaders = claims.length > 1 ? claims.filter(({ output }) => !output.follows) : claims;
-  return leaders.length > 0 ? leaders : claims;
-}
-
 function oldest(claims: readonly Claim[]): Claim | undefined {
   let best: Claim | undefined;
   for (const claim of claims) {
@@ -120,7 +117,7 @@ function decideContest(facts: Facts, live: Live, first: Claim): Verdict {
   if (live.is === "foreign") return decideForeign(facts, live, first);
 
   const { mark } = live;
-  const own = leading(facts.claims).filter((claim) => isOwnedBy(mark, claim));
+  const own = facts.claims.filter((claim) => isOwnedBy(mark, claim));
   const holder = own.find(({ item }) => item === (mark.item ?? "")) ?? oldest(own);
   if (holder) return fulfil(facts, live, holder);
 
@@ -146,7 +143,7 @@ function mayAdopt({ output }: Claim, { object, otherMark }: Foreign): boolean {
 }
 
 function decideForeign(facts: Facts, live: Foreign, first: Claim): Verdict {
-  const adopter = oldest(leading(facts.claims).filter((claim) => mayAdopt(claim, live)));
+  const adopter = oldest(facts.claims.filter((claim) => mayAdopt(claim, live)));
   if (adopter) return fulfil(facts, live, adopter);
   const { otherMark } = live;
   // Parents that shared it may have parted, each to its own instance.

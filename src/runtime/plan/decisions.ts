@@ -152,6 +152,8 @@ export class Decisions {
     if (threw) this.host.threw(threw.controller, threw.error);
     decision.verdict = verdict;
     if (standing === "accepted" && winner) {
+      // An upcoming loss says whether its object has been seen in step.
+      if (verdict.loss && !decision.fulfilled) self.invalidate();
       decision.fulfilled = winner;
       this.tables.completions.observe(place, winner);
     }

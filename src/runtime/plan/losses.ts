@@ -9,6 +9,7 @@ import type { Claim } from "./claim.js";
 import { dataKeys, matches } from "./content.js";
 import type { Facts, Live, PendingLoss, Verdict } from "./facts.js";
 import { hasLostNeed } from "./needs.js";
+import { isRetained } from "./release.js";
 
 type Ours = Live & { is: "ours" };
 
@@ -97,4 +98,20 @@ export function lossOf(facts: Facts, verdict: Verdict): PendingLoss | undefined 
   const loss = goes ? lossByDeletion(facts, seen) : winner && lossByUpdate(facts, seen, winner);
   if (!loss?.count || (goes && !loss.hasVolumes)) return undefined;
   return pending(loss, seen.object, seen.mark);
+}
+
+/** The loss that a later stage brings. It has the id that it will have then, so one approval covers both. */
+export function upcomingLossOf(facts: Facts, { winner }: Verdict): PendingLoss | undefined {
+  const { seen, kind, claims } = facts;
+  const upcoming = winner?.output.upcoming;
+  if (!upcoming || seen.is !== "ours" || !facts.holdsDeletions) return undefined;
+  const { object, mark } = seen;
+  if (upcoming === "deletion") {
+    const isWanted = claims.some(({ output }) => output.upcoming !== "deletion");
+    return isWanted || isRetained(facts, seen) ? undefined : pruningOf(facts, seen);
+  }
+  const loss = kind.loss
+    ? kind.loss(object as never, upcoming as never)
+    : oneObject(facts, losesData(object, upcoming));
+  return loss?.hasVolumes ? pending(loss, object, mark) : undefined;
 }

@@ -9,7 +9,7 @@ export function isClaimPaused({ claims, suspended, waiting, fulfilled }: Facts, 
   if (claim.output.urgent || claim.output.revokes) return false;
   // To restore what it was seen to have gives it nothing new.
   const isNew = fulfilled !== claim;
-  if (isNew && (claim.output.follows || waiting.has({ item: claim.item, ...idOf(claim.owner) }))) return true;
+  if (isNew && waiting.has({ item: claim.item, ...idOf(claim.owner) })) return true;
   return isSuspended(claim) && claims.every((other) => isSuspended(other) || !other.wantsSameAs(claim));
 }
 

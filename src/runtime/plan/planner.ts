@@ -1,9 +1,10 @@
-import type { ApiResource } from "../../kube/objects.js";
+import type { AnyObject, ApiResource } from "../../kube/objects.js";
 import type { BrakeSettings } from "../api/holds.js";
 import type { Kind } from "../api/kind.js";
 import type { Identity, ParentId } from "../api/mark.js";
+import type { ItemProgress, PartProgress } from "../api/workloads.js";
 import { Table, UNTRACKED, type Graph, type Tracker, type Unknown } from "../graph.js";
-import type { Cache, Deadlines } from "../inputs/index.js";
+import type { Cache, Deadlines, Progress } from "../inputs/index.js";
 import { ensure } from "../values.js";
 import { Completions, isJob } from "./completions.js";
 import { Decisions } from "./decisions.js";
@@ -68,7 +69,7 @@ export interface OutputWatches {
 }
 
 /** Joins the planner's tables, each of which has one writer, and takes in what derivations tell it. */
-export class Planner implements Demand, OutputWatches {
+export class Planner implements Demand, OutputWatches, Progress {
   readonly tables: Tables;
   readonly outcomes: Outcomes;
   readonly decisions: Decisions;
@@ -174,6 +175,18 @@ export class Planner implements Demand, OutputWatches {
     const records: StoredRecord[] = [this.gate.brake.recordOf(controller), this.dependents.recordOf(controller)];
     if (controllers.get(controller)?.writes.some(isJob)) records.push(completions.recordOf(controller));
     return records;
+  }
+
+  ofItem(parent: ParentId, item: string, reader: Tracker): ItemProgress<AnyObject> | undefined {
+    return this.outcomes.workloads.ofItem(parent, item, reader);
+  }
+
+  ofPart(parent: ParentId, part: string, reader: Tracker): PartProgress {
+    return {
+      ...this.outcomes.workloads.ofPart(parent, part, reader),
+      unlisted: this.tables.sightings.unlistedIn(part, reader),
+      isHeld: this.gate.brake.holdsPart(parent, part, reader),
+    };
   }
 
   tidy(): void {

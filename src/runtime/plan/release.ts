@@ -14,6 +14,10 @@ type Ours = Live & { is: "ours" };
 const isUnneeded = (facts: Facts, { object }: Ours): boolean =>
   !object.metadata.deletionTimestamp && !facts.isNeeded && facts.areOutputsKnown;
 
+/** Whether it stays when it is no longer wanted. */
+export const isRetained = (facts: Facts, { mark, object }: Ours): boolean =>
+  mark.deletion === "Never" || facts.isClusterKept || (isRemote(facts.kind.cluster) && asksToBeKept(object));
+
 function deletion({ kind }: Facts, { object: live, mark }: Ours, purpose: "prune" | "sweep" | "withdraw"): Action {
   const object = remainder(kind, live, mark);
   return { purpose, write: object ? { verb: "replace", live, object } : { verb: "delete", live } };
@@ -53,8 +57,7 @@ export function decideUnclaimed(facts: Facts, live: Ours): Verdict {
     const lacksHeir = facts.kind.cluster !== "" && mark.heir !== fate.to;
     return lacksHeir ? { ...stays, action: remark(live, { heir: fate.to }) } : spared;
   }
-  if (mark.deletion === "Never" || facts.isClusterKept) return spared;
-  if (isRemote(facts.kind.cluster) && asksToBeKept(live.object)) return spared;
+  if (isRetained(facts, live)) return spared;
   if (fate.is === "kept" || fate.is === "released" || facts.isNamed) {
     const { policy = mark.deletion } = fate;
     if (policy !== mark.deletion) return { ...stays, action: remark(live, { deletion: policy }) };

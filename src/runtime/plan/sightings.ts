@@ -3,6 +3,7 @@ import { isRemote, type Kind } from "../api/kind.js";
 import { addressOf, MANAGED_BY, markOn, parentKey, parseAddress } from "../api/mark.js";
 import type { Identity, Mark, ParentId } from "../api/mark.js";
 import type { OwnerName } from "../api/reader.js";
+import type { PartProgress } from "../api/workloads.js";
 import { Source, Stage, Table, UNTRACKED, type Computation, type Graph, type Tracker } from "../graph.js";
 import { differsMeaningfully, type Cache, type Change, type Feed, type LiveOutputs } from "../inputs/index.js";
 import { ensure } from "../values.js";
@@ -55,6 +56,8 @@ export function markIn(sighting: Sighting): Mark | undefined {
 export class Sightings implements LiveOutputs {
   private readonly entries = new Map<string, Entry>();
   private readonly watches = new Table<string, Watch>();
+  /** All that have ever been watched. */
+  private readonly typesByCluster = new Table<string, string[]>();
   /** The keys of the parents that are labelled for this instance. */
   private readonly assigned = new Table<string, true>();
   private readonly inheriting: Computation;
@@ -86,6 +89,15 @@ export class Sightings implements LiveOutputs {
   isAnyLoading(reader: Tracker, cluster?: string): boolean {
     const watches = [...this.watches.entries()].filter(([, { kind }]) => kind.cluster === (cluster ?? kind.cluster));
     return watches.some(([type, { feed }]) => feed.unknown && !feed.unknown.problem && this.feedOf(type, reader));
+  }
+
+  /** The kinds in one cluster of which there may be objects of ours that cannot be seen. */
+  unlistedIn(cluster: string, reader: Tracker): PartProgress["unlisted"] {
+    return (this.typesByCluster.get(cluster, reader) ?? []).flatMap((type) => {
+      const watch = this.watches.get(type, reader);
+      if (!watch?.feed.unknown || watch.feed.absent) return [];
+      return { group: watch.kind.group, kind: watch.kind.kind, problem: watch.feed.unknown.problem };
+    });
   }
 
   /** Whether there may be objects of ours that cannot be seen. */
@@ -153,6 +165,8 @@ export class Sightings implements LiveOutputs {
       unpin();
     };
     former?.stop();
+    const types = this.typesByCluster.get(kind.cluster, UNTRACKED) ?? [];
+    this.typesByCluster.set(kind.cluster, [...new Set([...types, kind.type])]);
     this.watches.set(kind.type, { kind, feed, entries, stop });
     for (const entry of entries) this.sight(Object.assign(entry, { kind }), WATCH);
     for (const object of feed.store.objects.values()) this.observe(kind, object, true);

@@ -5,7 +5,7 @@ import { controllerFailure, refTo } from "../api/problem.js";
 import { AILMENTS, partOf, type AilingWorkload, type Ailment } from "../api/workloads.js";
 import type { ItemProgress, PartProgress, WorkloadTotals } from "../api/workloads.js";
 import { Table, UNTRACKED, type Tracker } from "../graph.js";
-import { differsMeaningfully, type Cache, type Progress } from "../inputs/index.js";
+import { differsMeaningfully, type Cache } from "../inputs/index.js";
 import { bump, equal } from "../values.js";
 import type { Claim } from "./claim.js";
 import type { Outcome } from "./facts.js";
@@ -74,7 +74,7 @@ const described = ([{ output }, ailment]: [Claim, Ailment]): AilingWorkload => (
 const itemKey = (parent: ParentId, item: string): string => `${parentKey(parent)}|${item}`;
 
 /** The health of each claim that has one, and its sums per parent and part. No derivation runs to keep them current. */
-export class Workloads implements Progress {
+export class Workloads {
   private readonly entries = new Map<Claim, Entry>();
   private readonly byItem = new Table<string, Claim>();
   /** By parent, and by parent and part. */
@@ -128,7 +128,7 @@ export class Workloads implements Progress {
     return claim && this.entries.get(claim);
   }
 
-  ofPart(parent: ParentId, part: string, reader: Tracker): PartProgress {
+  ofPart(parent: ParentId, part: string, reader: Tracker): Omit<PartProgress, "unlisted" | "isHeld"> {
     const sums = this.sums.get(itemKey(parent, part), reader) ?? new Sums();
     const isDoubted = [...this.cache.doubts(reader)].some(({ kind }) => sums.types.has(kind.type));
     return { ...sums.totals(), leftovers: sums.leftovers, isDoubted };

@@ -3,7 +3,7 @@ import { defineKind, defineMemo, fields, generatedName, output, refTo, timestamp
 import type { AnyObject, KubeObject, Labels, Reader, Result } from "../../../runtime/index.js";
 import { PLACEMENT_CONTROLLER, type BindingPolicy } from "../api.js";
 import type { Transport } from "../delivery.js";
-import { originalOf } from "../parcels.js";
+import { originalOf } from "../originals.js";
 import { demandsOn } from "../selection.js";
 import { itemKey, type Subject } from "../shipments.js";
 import { CombinedStatus, REPORT_NAMESPACE, ReportNamespace } from "./api.js";

@@ -1,6 +1,7 @@
 import { describeRef, type AnyObject, type Problem, type Reader } from "../../../runtime/index.js";
 import { PLACEMENT_CONTROLLER } from "../api.js";
 import type { Copy, Transport } from "../delivery.js";
+import { differsFromHub } from "../parcels.js";
 import { destinationsOf } from "../selection.js";
 import { itemKey, type Subject } from "../shipments.js";
 
@@ -33,7 +34,10 @@ export function copiesOf(subject: Subject, policies: readonly string[], transpor
       { controller: PLACEMENT_CONTROLLER, parent },
       itemKey(cluster, subject),
     );
-    const copy = progress && transport.copyIn(progress);
+    const seen = progress && transport.copyIn(progress);
+    // A copy that is in step with an earlier revision says nothing of the hub's present generation.
+    const isOutdated = seen?.isCurrent && differsFromHub({ ...subject, cluster, prerequisites: [] }, parent, read);
+    const copy = isOutdated ? { ...seen, isCurrent: false } : seen;
     returned.copies.set(cluster, copy);
     returned.isLoading ||= progress?.isLoading === true;
     if (copy?.lacks !== undefined && returned.problems.length === 0)

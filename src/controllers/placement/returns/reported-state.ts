@@ -10,7 +10,7 @@ import {
 } from "../../../runtime/index.js";
 import { MULTI_STATUS, SINGLETON_STATUS } from "../api.js";
 import type { Transport } from "../delivery.js";
-import { originalOf } from "../parcels.js";
+import { originalOf } from "../originals.js";
 import { demandsOn, wantsReportedState } from "../selection.js";
 import { holdsOtherObjects, type Subject } from "../shipments.js";
 import { aggregate, statusForHub } from "./aggregate.js";

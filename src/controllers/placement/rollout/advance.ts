@@ -1,32 +1,45 @@
-// One step of a rollout, as a pure function: which clusters may have the current content now.
+// One step of a rollout, as a pure function: which clusters may have the current revision now.
 import { digest, durationMs, type Health } from "../../../runtime/index.js";
 import type { ClusterRecord, RolloutState, Stage, StageStatus } from "./api.js";
+import { targetOf, type Version } from "./history.js";
 
-/** How a cluster is seen to stand. */
+/** How a cluster is seen to stand, on the revision that it is given. */
 export interface ClusterFacts {
   name: string;
-  /** Undefined if its content cannot be made. Its health then says why. */
-  target?: string;
+  /** The revision and the variant that these facts are about. */
+  revision: string;
+  variant?: string;
+  /** It is only compared with that revision, since it is not known which it runs. */
+  isCompared: boolean;
   /** It has that content, and nothing that should be gone. */
-  isUpdated: boolean;
-  /** On that content. Undefined while it is loading. */
+  isInStep: boolean;
+  /** Undefined while it is loading. */
   health?: Health;
   isDoubted: boolean;
+  /** Why the current revision cannot be made for it. */
+  fault?: string;
 }
 
 export interface RolloutFacts {
   plan: string;
-  revision: string;
   stages: readonly { stage: Stage; clusters: readonly ClusterFacts[] }[];
+  /** False for a plan without stages, which holds no cluster back. */
+  isStaged: boolean;
   deadlineMs: number;
+  settleMs: number;
   /** The token in the plan's annotation. */
   approval?: string;
   isSuspended: boolean;
+  /** The brake has not let the revision's deletions pass. */
+  isHeld: boolean;
+  /** What a cluster's labels and properties make of a revision now, if anything. */
+  variantOf(revision: string, cluster: string): string | undefined;
   now: number;
   passed(time: number): boolean;
 }
 
 export interface ClusterStanding extends ClusterFacts {
+  wanted: Version;
   record?: ClusterRecord;
   is: "waiting" | "in progress" | "healthy" | "failed";
   isOverdue?: boolean;
@@ -38,136 +51,195 @@ export interface StageStanding {
   clusters: ClusterStanding[];
   token?: string;
   soakedAt?: number;
+  /** Set while it waits only for the hub to stay unchanged. */
+  settledAt?: number;
 }
 
 export interface Rollout {
   state: RolloutState;
   stages: StageStanding[];
-  /** The revision has reached every cluster in health. What has ailed since is no matter of the rollout. */
+  /** The revision has reached the fleet in health. What has ailed since is no matter of the rollout. */
   isFinished: boolean;
 }
 
 const MAX_PROVEN = 5;
 
-/** To go back to a target is to give up those that came after it. */
-function admitted({ name, target = "" }: ClusterFacts, former: ClusterRecord | undefined, now: number): ClusterRecord {
+/** To go back to a revision is to give up those that came after it. */
+function admitted(name: string, former: ClusterRecord | undefined, version: Version, now: number): ClusterRecord {
   const proven = former?.proven ?? [];
-  return {
-    name,
-    target,
-    since: now,
-    isHealthy: false,
-    proven: proven.slice(0, proven.indexOf(target) + 1 || undefined),
-  };
+  const kept = proven.slice(0, proven.indexOf(targetOf(version)) + 1 || undefined);
+  return { name, ...version, since: now, isHealthy: false, proven: kept };
 }
 
 /** Not knowing for a moment, as after a restart, neither ends a soak nor starts one. */
-function observed(record: ClusterRecord, { health }: ClusterFacts, now: number, wasFinished: boolean): ClusterRecord {
+function observed(record: ClusterRecord, cluster: ClusterFacts, state: RolloutState, now: number): ClusterRecord {
+  const { health, revision } = cluster;
+  const target = targetOf(cluster);
   const isHealthy = health?.is === "healthy";
-  if (!health || isHealthy === record.isHealthy) return record;
-  const others = record.proven.filter((target) => target !== record.target);
+  if (!health || target !== targetOf(record) || isHealthy === record.isHealthy) return record;
+  const others = record.proven.filter((one) => one !== target);
   // The first is that of the last finished rollout, and stays.
   if (others.length >= MAX_PROVEN) others.splice(1, 1);
-  const proven = isHealthy ? [...others, record.target] : wasFinished ? record.proven : others;
-  return { ...record, isHealthy, since: now, proven };
+  const whenAiling = state.finished === revision ? record.proven : others;
+  return { ...record, isHealthy, since: now, proven: isHealthy ? [...others, target] : whenAiling };
+}
+
+/** A cluster need not wait for what it has already, nor to go back to what has worked on it. */
+function recordOf(
+  cluster: ClusterFacts,
+  wanted: Version,
+  facts: RolloutFacts,
+  former?: ClusterRecord,
+): ClusterRecord | undefined {
+  const target = targetOf(wanted);
+  if (former && targetOf(former) === target) return former;
+  const hasIt = cluster.isCompared && targetOf(cluster) === target && cluster.isInStep && !cluster.isDoubted;
+  // A state from before revisions were stored names none, and the soak that it records goes on.
+  if (hasIt && former?.isHealthy && !former.revision) return { ...former, ...wanted, proven: [target] };
+  const goesBack = former?.proven.includes(target) && !facts.isSuspended && cluster.fault === undefined;
+  return hasIt || goesBack || !facts.isStaged ? admitted(cluster.name, former, wanted, facts.now) : former;
 }
 
 function standingOf(
-  cluster: ClusterFacts,
-  former: ClusterRecord | undefined,
+  seen: ClusterFacts,
+  state: RolloutState,
   facts: RolloutFacts,
-  wasFinished: boolean,
+  former?: ClusterRecord,
 ): ClusterStanding {
-  const { target, isUpdated, health } = cluster;
-  if (target === undefined) return { ...cluster, record: former, is: "failed" };
-  // A cluster need not wait for what it has already, nor to go back to what has worked on it.
-  const isFree = isUpdated || (former?.proven.includes(target) && !facts.isSuspended);
-  const allowed = former?.target === target ? former : isFree ? admitted(cluster, former, facts.now) : undefined;
-  if (!allowed) return { ...cluster, record: former, is: "waiting" };
-  const record = observed(allowed, cluster, facts.now, wasFinished);
+  const wanted = { revision: state.revision, variant: facts.variantOf(state.revision, seen.name) };
+  const cluster = { ...seen, wanted };
+  const allowed = recordOf(cluster, wanted, facts, former);
+  const record = allowed && observed(allowed, cluster, state, facts.now);
+  if (cluster.fault !== undefined) return { ...cluster, record, is: "failed" };
+  if (!record || targetOf(record) !== targetOf(wanted)) return { ...cluster, record, is: "waiting" };
   if (record.isHealthy) return { ...cluster, record, is: "healthy" };
+  const health = targetOf(cluster) === targetOf(wanted) ? cluster.health : undefined;
   const isOverdue = health !== undefined && facts.passed(record.since + facts.deadlineMs);
-  return { ...cluster, record, isOverdue, is: isOverdue || health?.is === "failed" ? "failed" : "in progress" };
+  return { ...cluster, health, record, isOverdue, is: isOverdue || health?.is === "failed" ? "failed" : "in progress" };
 }
 
-function limitOf({ maxInProgress = Infinity }: Stage, size: number): number {
-  return typeof maxInProgress === "number"
-    ? maxInProgress
-    : Math.max(1, Math.floor((parseInt(maxInProgress) * size) / 100));
+const shareOf = (amount: number | string, size: number): number =>
+  typeof amount === "number" ? amount : Math.floor((parseInt(amount) * size) / 100);
+
+const countOf = (clusters: readonly ClusterStanding[], wanted: ClusterStanding["is"]): number =>
+  clusters.filter(({ is }) => is === wanted).length;
+
+const isSilent = ({ health }: ClusterFacts): boolean => health?.is === "unknown";
+
+/** A stage proves nothing unless one of its clusters is healthy. */
+const toleranceOf = ({ maxFailures }: Stage, size: number): number =>
+  Math.max(0, Math.min(shareOf(maxFailures, size), size - 1));
+
+/** Where the stage can do without them, it does not wait for its silent clusters' deadlines. */
+function withSilentFailed(stage: Stage, clusters: ClusterStanding[]): ClusterStanding[] {
+  const silent = new Set(clusters.filter((one) => one.is === "in progress" && isSilent(one)));
+  if (countOf(clusters, "failed") + silent.size > toleranceOf(stage, clusters.length)) return clusters;
+  return clusters.map((one) => (silent.has(one) ? { ...one, is: "failed" } : one));
 }
 
-const isCertain = ({ health, isDoubted }: ClusterFacts): boolean => health !== undefined && !isDoubted;
+const hasFailed = (stage: Stage, clusters: readonly ClusterStanding[]): boolean =>
+  countOf(clusters, "failed") > toleranceOf(stage, clusters.length);
 
-/** Those that ail go first: they lose least, and they are what a new revision is often for. */
+/** Whether a cluster's standing can be relied on to let others in. */
+const isCertain = ({ is, health, isDoubted }: ClusterStanding): boolean =>
+  is === "waiting" || is === "failed" || (health !== undefined && !isDoubted);
+
+/** Those that ail go first: they lose least, and they are what a new revision is often for. The silent go last. */
+function rankOf(cluster: ClusterStanding): number {
+  if (!cluster.health || cluster.isDoubted || isSilent(cluster)) return 2;
+  return cluster.record?.isHealthy === false ? 0 : 1;
+}
+
 function letIn(stage: Stage, clusters: ClusterStanding[], now: number): ClusterStanding[] {
-  const room = limitOf(stage, clusters.length) - clusters.filter(({ is }) => is === "in progress").length;
-  const ails = ({ record }: ClusterStanding): number => Number(record?.isHealthy === false);
-  const queue = clusters.filter(({ is }) => is === "waiting").sort((a, b) => ails(b) - ails(a));
-  const chosen = new Set(queue.slice(0, Math.max(0, room)));
+  const limit = Math.max(1, shareOf(stage.maxInProgress ?? Infinity, clusters.length));
+  const room = Math.max(0, limit - countOf(clusters, "in progress"));
+  const queue = clusters.filter(({ is }) => is === "waiting").sort((a, b) => rankOf(a) - rankOf(b));
+  // One that is still being read may turn out to answer, or to have the revision already.
+  const chosen = new Set(queue.slice(0, room).filter(({ health, isCompared }) => health ?? !isCompared));
   return clusters.map((one) =>
-    chosen.has(one) ? { ...one, is: "in progress", record: admitted(one, one.record, now) } : one,
+    chosen.has(one) ? { ...one, is: "in progress", record: admitted(one.name, one.record, one.wanted, now) } : one,
   );
 }
 
 function stateOf(
   stage: Stage,
   clusters: readonly ClusterStanding[],
+  mustSoak: boolean,
   facts: RolloutFacts,
 ): Pick<StageStanding, "state" | "soakedAt"> {
-  const has = (wanted: ClusterStanding["is"]): boolean => clusters.some(({ is }) => is === wanted);
-  if (has("failed")) return { state: "Failed" };
-  if (has("in progress")) return { state: "InProgress" };
-  if (has("waiting")) return { state: "Waiting" };
-  const soakedAt =
-    clusters.reduce((latest, { record }) => Math.max(latest, record?.since ?? 0), 0) + durationMs(stage.soak);
-  return facts.passed(soakedAt) ? { state: "Done" } : { state: "Soaking", soakedAt };
+  if (hasFailed(stage, clusters)) return { state: "Failed" };
+  if (countOf(clusters, "in progress") > 0) return { state: "InProgress" };
+  if (countOf(clusters, "waiting") > 0) return { state: "Waiting" };
+  const healthySince = clusters.map(({ is, record }) => (is === "healthy" ? (record?.since ?? 0) : 0));
+  const soakedAt = healthySince.reduce((latest, since) => Math.max(latest, since), 0) + durationMs(stage.soak);
+  return !mustSoak || facts.passed(soakedAt) ? { state: "Done" } : { state: "Soaking", soakedAt };
 }
 
-export function advance(former: RolloutState | undefined, facts: RolloutFacts): Rollout {
-  const { revision, now } = facts;
-  const state: RolloutState =
-    former?.revision === revision
-      ? { ...former }
-      : {
-          revision,
-          serial: (former?.serial ?? 0) + 1,
-          hasBegun: false,
-          approved: [],
-          finished: former?.finished,
-          clusters: [],
-        };
-  const records = new Map(former?.clusters.map((record) => [record.name, record]));
-
+/** Takes the stages in order, and lets clusters in where all before them are done. It notes approvals in `state`. */
+function walk(
+  groups: readonly Pick<StageStanding, "stage" | "clusters">[],
+  state: RolloutState,
+  facts: RolloutFacts,
+): { stages: StageStanding[]; areAllDone: boolean } {
+  const waits = ({ clusters }: (typeof groups)[number]): boolean => countOf(clusters, "waiting") > 0;
+  // There is nothing to soak where nothing had to wait, as when a plan is added to a fleet that is in step.
+  const mustSoak = state.hasBegun || groups.some(waits);
+  const first = groups.findIndex(({ clusters }) => clusters.length > 0);
+  const settledAt = (state.history.at(-1)?.at ?? 0) + facts.settleMs;
   let areEarlierDone = true;
-  const stages = facts.stages.map(({ stage, clusters: members }): StageStanding => {
-    let clusters = members.map((cluster) =>
-      standingOf(cluster, records.get(cluster.name), facts, state.finished === revision),
-    );
-    const isDue =
-      areEarlierDone && clusters.some(({ is }) => is === "waiting") && !clusters.some(({ is }) => is === "failed");
-    const token = isDue && stage.approval ? digest([facts.plan, stage.name, revision, state.serial], 12) : undefined;
-    if (token && token === facts.approval) state.approved = [...new Set([...state.approved, stage.name])];
-    const lacksApproval = token !== undefined && !state.approved.includes(stage.name);
-    if (isDue && !lacksApproval && !facts.isSuspended && clusters.every(isCertain))
-      clusters = letIn(stage, clusters, now);
-    const standing = lacksApproval ? { state: "AwaitingApproval" as const, token } : stateOf(stage, clusters, facts);
-    areEarlierDone &&= standing.state === "Done" && clusters.every(isCertain);
-    return { stage, clusters, ...standing };
-  });
 
+  const stages = groups.map((group, position): StageStanding => {
+    const { stage } = group;
+    let { clusters } = group;
+    // A selector with a typo must not let the later stages go untried.
+    const isMissed = clusters.length === 0 && !stage.optional && groups.slice(position).some(waits);
+    const isDue = areEarlierDone && !facts.isHeld && (isMissed || (waits(group) && !hasFailed(stage, clusters)));
+    const asks = isDue && (stage.approval || isMissed);
+    const token = asks ? digest([facts.plan, stage.name, state.revision, state.serial], 12) : undefined;
+    if (token && token === facts.approval) state.approved = [...new Set([...state.approved, stage.name])];
+    if (token && !state.approved.includes(stage.name)) {
+      areEarlierDone = false;
+      return { stage, clusters, state: "AwaitingApproval", token };
+    }
+    const isSettling = isDue && !isMissed && position > first && !facts.passed(settledAt);
+    if (isDue && !isSettling && !facts.isSuspended && clusters.every(isCertain))
+      clusters = letIn(stage, clusters, facts.now);
+    const standing = stateOf(stage, clusters, mustSoak, facts);
+    areEarlierDone &&= standing.state === "Done" && clusters.every(isCertain);
+    return { stage, clusters, ...standing, settledAt: isSettling ? settledAt : undefined };
+  });
+  return { stages, areAllDone: areEarlierDone };
+}
+
+export function advance(former: RolloutState, facts: RolloutFacts): Rollout {
+  const state = { ...former };
+  const { revision } = state;
+  const records = new Map(former.clusters.map((record) => [record.name, record]));
+  const groups = facts.stages.map(({ stage, clusters }) => {
+    const standings = clusters.map((cluster) => standingOf(cluster, former, facts, records.get(cluster.name)));
+    return { stage, clusters: withSilentFailed(stage, standings) };
+  });
+  const hasToWait = ({ is, isCompared, health }: ClusterStanding): boolean =>
+    is === "waiting" && (!isCompared || health !== undefined);
+  state.hasBegun ||= groups.some(({ clusters }) => clusters.some(hasToWait));
+
+  const { stages, areAllDone } = walk(groups, state, facts);
   const all = stages.flatMap(({ clusters }) => clusters);
-  state.hasBegun ||= all.some(({ health, isUpdated }) => health !== undefined && !isUpdated);
-  // There is nothing to soak where nothing had to change, as when a plan is added to a fleet that is in step.
-  const hasEnded =
-    all.length > 0 &&
-    state.finished !== revision &&
-    (state.hasBegun ? areEarlierDone : all.every(({ isUpdated }) => isUpdated));
-  if (hasEnded) state.finished = revision;
-  state.clusters = all.flatMap(({ record }) =>
-    record ? (hasEnded ? { ...record, proven: [record.target] } : record) : [],
-  );
-  const hasArrived = ({ target = "", record, isUpdated, health }: ClusterStanding): boolean =>
-    hasEnded ||
-    (record?.target === target && record.proven.includes(target) && (isUpdated || health?.is !== "progressing"));
-  return { state, stages, isFinished: state.finished === revision && all.every(hasArrived) };
+  const hasEnded = all.length > 0 && areAllDone && state.finished !== revision;
+  if (hasEnded) {
+    state.finished = revision;
+    state.history = state.history.map((one) => (one.id === revision ? { ...one, isFinished: true } : one));
+  }
+  state.clusters = all.flatMap(({ record }) => {
+    if (!record) return [];
+    return hasEnded ? { ...record, proven: record.isHealthy ? [targetOf(record)] : [] } : record;
+  });
+  const hasArrived = ({ record, wanted, fault }: ClusterStanding): boolean =>
+    fault === undefined &&
+    !!record &&
+    targetOf(record) === targetOf(wanted) &&
+    record.proven.includes(targetOf(wanted));
+  const isOver = ({ state: stageState, clusters }: StageStanding): boolean =>
+    stageState === "Done" || stageState === "Soaking" || clusters.every(hasArrived);
+  return { state, stages, isFinished: state.finished === revision && stages.every(isOver) };
 }

@@ -13,6 +13,15 @@ const maxInProgress = withRules(
   },
 );
 
+const maxFailures = withRules(
+  z.union([z.int(), z.string()]).meta({ "x-kubernetes-int-or-string": true, maxLength: 4 }),
+  {
+    cel: "type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",
+    holds: (value) => (typeof value === "number" ? value >= 0 : /^(100|[1-9]?\d)%$/.test(value)),
+    message: "must be a number from 0, or a percentage from 0% to 100%",
+  },
+);
+
 const stage = z.object({
   name: fields.namespaceName.describe("For status and approvals."),
   clusterSelectors: clusterSelectors.describe(
@@ -21,6 +30,8 @@ const stage = z.object({
   maxInProgress: maxInProgress.optional().describe("How many of its clusters may be changing at once. Default: all."),
   soak: fields.duration.default("0s").describe("How long its clusters must stay healthy before the next stage starts."),
   approval: z.boolean().default(false).describe("Whether it starts only once someone approves."),
+  maxFailures: maxFailures.default(0).describe("How many of its clusters may fail or be silent without stopping it."),
+  optional: z.boolean().default(false).describe("Whether it is passed over when it selects no cluster."),
 });
 
 const pointer = z
@@ -87,6 +98,14 @@ const stageStatus = z.object({
   token: z.string().optional().describe("The value of meshwright.dev/approve that starts it."),
 });
 
+const revisionStatus = z.object({
+  number: z.int(),
+  revision: z.string().describe("The fingerprint of its content."),
+  time: z.string().describe("When its rollout began."),
+  finished: z.boolean().describe("Whether it has passed every stage."),
+  clusters: z.int().describe("Clusters that run it."),
+});
+
 export const DeliveryPlan = defineResource({
   ...MESHWRIGHT_API,
   kind: "DeliveryPlan",
@@ -102,16 +121,26 @@ export const DeliveryPlan = defineResource({
       .optional()
       .describe("In order. A cluster is in the first that selects it, and the rest come last. Default: no staging."),
     progressDeadline: fields.duration.default("10m").describe("How long a cluster may take to become healthy."),
+    settle: fields.duration.default("15s").describe("How long the hub must be unchanged before a later stage starts."),
+    onFailure: z
+      .enum(["Stop", "Rollback"])
+      .default("Stop")
+      .describe("Whether a failed rollout only stops, or every cluster goes back to the last finished revision."),
+    revisionHistoryLimit: z.int().min(0).max(100).default(10).describe("How many earlier revisions are kept."),
     overrides: z.array(override).max(64).optional().describe("Changes for some clusters, applied in order."),
     healthChecks: healthChecks.optional().describe("What health means for some kinds, in place of the built-in rules."),
   }),
   status: {
     revision: z.string().describe("A fingerprint of the content that is being rolled out."),
+    number: z.int().describe("The number of that revision."),
+    hubRevision: z.string().describe("The fingerprint of what the hub has. It differs from revision after an undo."),
+    history: z.array(revisionStatus).describe("The revisions that are kept, oldest first."),
     stage: z.string().describe("The first stage that is not done, and its state."),
     stages: z.array(stageStatus).describe("How each stage stands."),
   },
   columns: [
     { name: "Revision", type: "string", jsonPath: ".status.revision" },
+    { name: "Number", type: "integer", jsonPath: ".status.number" },
     { name: "Stage", type: "string", jsonPath: ".status.stage" },
   ],
 });
@@ -121,15 +150,28 @@ export type HealthCheck = z.infer<typeof healthCheck>;
 export type Override = z.infer<typeof override>;
 export type StageStatus = z.infer<typeof stageStatus>;
 
+export type RevisionStatus = z.infer<typeof revisionStatus>;
+
 const clusterRecord = z.object({
   name: z.string(),
-  /** The fingerprint of the content that it may have. */
-  target: z.string(),
+  /** The revision that it is given. A state from before revisions were stored has none. */
+  revision: z.string().optional(),
+  /** What its labels and properties made of that, if anything. */
+  variant: z.string().optional(),
   /** When it was let in, or `isHealthy` last changed. */
   since: z.number(),
   isHealthy: z.boolean(),
-  /** The targets on which it has been healthy: that of the last finished rollout, and later ones. */
+  /** The `targetOf` each revision on which it has been healthy: that of the last finished rollout, and later ones. */
   proven: z.array(z.string()),
+});
+
+const revisionRecord = z.object({
+  /** The fingerprint of its content. */
+  id: z.string(),
+  number: z.int(),
+  /** When it became the current one. */
+  at: z.number(),
+  isFinished: z.boolean(),
 });
 
 /** It is stored: fields may be added, but never change meaning. */
@@ -143,8 +185,26 @@ export const rolloutState = z.object({
   /** The last revision that reached every cluster in health. */
   finished: z.string().optional(),
   clusters: z.array(clusterRecord),
+  /** The fingerprint of the hub's content. It differs from `revision` after an undo. */
+  hub: z.string().optional(),
+  /** Oldest first. The last is `revision`. */
+  history: z.array(revisionRecord).default([]),
+  /** Set while an undo lasts, with the numbers that the two revisions had. */
+  undone: z.object({ from: z.int(), to: z.int(), failure: z.string().optional() }).optional(),
+  /** The last value of the annotation that asks for an undo. */
+  undoSeen: z.string().optional(),
 });
 export type RolloutState = z.infer<typeof rolloutState>;
 export type ClusterRecord = z.infer<typeof clusterRecord>;
+
+export type RevisionRecord = z.infer<typeof revisionRecord>;
+
+/** On a plan: `5:3` goes from revision 5, if that is the current one, back to revision 3. */
+export const UNDO = "meshwright.dev/undo";
+
+export function parseUndo(text = ""): { from: number; to: number } | undefined {
+  const match = /^(\d+):(\d+)$/.exec(text);
+  return match ? { from: Number(match[1]), to: Number(match[2]) } : undefined;
+}
 
 export const ROLLOUT_CONTROLLER = "delivery-plan";

@@ -1,48 +1,17 @@
-// The controller of DeliveryPlans. It writes only its state, which placement reads to see who must wait.
-import {
-  APPROVE,
-  defineController,
-  defineMemo,
-  describeRef,
-  durationMs,
-  HEALTHY,
-  isSuspended,
-} from "../../../runtime/index.js";
-import type { Controller, Health, ParentResult, PartProgress, Problem, Reader } from "../../../runtime/index.js";
+// The controller of DeliveryPlans. It stores revisions, and says which one each cluster runs. Placement delivers that.
+import { defineController, defineMemo } from "../../../runtime/index.js";
+import type { Controller, ParentResult, Problem, Reader } from "../../../runtime/index.js";
 import { selectsNothing } from "../../selectors.js";
-import { BindingPolicy, PLACEMENT_CONTROLLER } from "../api.js";
+import { BindingPolicy } from "../api.js";
+import { cargoOf } from "../cargo.js";
 import { healthCheckProblems } from "../health/checks.js";
 import { termsOf } from "../kept-clusters.js";
 import { destinationsOf, hasInvalidClusterSelector } from "../selection.js";
-import { cargoOf } from "../shipments.js";
-import { advance, type ClusterFacts } from "./advance.js";
-import { DeliveryPlan, ROLLOUT_CONTROLLER, rolloutState, type RolloutState } from "./api.js";
+import { DeliveryPlan, ROLLOUT_CONTROLLER, rolloutState, type RolloutState, type Stage } from "./api.js";
 import { isOverridden } from "./overrides.js";
 import { clustersByStage, overridesOn } from "./plans.js";
-import { reportOf } from "./report.js";
-import { revisionOf, targetOf } from "./targets.js";
-
-function healthIn({ worst, leftovers }: PartProgress): Health {
-  if (worst)
-    return { is: worst.is, message: `${describeRef({ ...worst.object, cluster: undefined })}: ${worst.message}` };
-  return leftovers > 0 ? { is: "progressing", message: `objects are yet to be deleted: ${leftovers}` } : HEALTHY;
-}
-
-const factsOf = defineMemo({
-  name: "progress of",
-  compute(read, policy: string, name: string): ClusterFacts {
-    const target = read.memo(targetOf, policy, name);
-    if (target.id === undefined)
-      return { name, isUpdated: false, isDoubted: false, health: { is: "failed", message: target.fault } };
-    const progress = read.partProgress({ controller: PLACEMENT_CONTROLLER, parent: policy }, name);
-    const isKnown = progress.loading === 0 && progress.total >= target.size;
-    return {
-      ...{ name, target: target.id, isDoubted: progress.isDoubted },
-      isUpdated: isKnown && progress.inStep === progress.total && progress.leftovers === 0,
-      health: isKnown ? healthIn(progress) : undefined,
-    };
-  },
-});
+import { draftOf } from "./revisions.js";
+import { step } from "./step.js";
 
 const idleOverrides = defineMemo({
   name: "unused overrides of",
@@ -63,9 +32,15 @@ const refusal = (reason: string, message: string, remedy: string): ParentResult<
   problems: [{ severity: "Error", reason, message, remedy }],
 });
 
+const emptyStage = ({ name }: Stage): Problem =>
+  selectsNothing(
+    `Stage ${name} has none of the policy's clusters, so a rollout goes past it only with approval`,
+    "Check its clusterSelectors for a typo, or make it optional.",
+  );
+
 function derive(plan: DeliveryPlan, former: RolloutState | undefined, read: Reader): ParentResult<RolloutState> {
-  const { name, annotations } = plan.metadata;
-  const { stages = [], overrides = [], progressDeadline } = plan.spec;
+  const { name } = plan.metadata;
+  const { stages = [], overrides = [] } = plan.spec;
   const policy = read.get(BindingPolicy, { name });
   if (!policy)
     return refusal(
@@ -78,28 +53,15 @@ function derive(plan: DeliveryPlan, former: RolloutState | undefined, read: Read
 
   const clusters = read.memo(destinationsOf, name).filter((cluster) => !read.memo(termsOf, cluster).isLeaving);
   const groups = clustersByStage(stages, clusters, read);
-  const empty = groups.flatMap(({ stage, names }) =>
-    names.length > 0 ? [] : selectsNothing(`Stage ${stage.name} has none of the policy's clusters, and is passed over`),
-  );
+  const empty = groups.flatMap(({ stage, names }) => (names.length > 0 || stage.optional ? [] : emptyStage(stage)));
   const warnings = clusters.length > 0 ? [...empty, ...read.memo(idleOverrides, name, String(overrides.length))] : [];
   warnings.push(...healthCheckProblems(plan, read));
-  const revision = read.memo(revisionOf, name);
-  if (stages.length === 0) return { problems: warnings, status: { revision } };
-  if (read.fromFiles)
-    return { problems: warnings, notes: groups.map(({ stage, names }) => `stage ${stage.name}: ${names.join(", ")}`) };
-
-  const rollout = advance(former, {
-    ...{ plan: name, revision, deadlineMs: durationMs(progressDeadline), approval: annotations?.[APPROVE] },
-    stages: groups.map(({ stage, names }) => ({
-      stage,
-      clusters: names.map((cluster) => read.memo(factsOf, name, cluster)),
-    })),
-    isSuspended: isSuspended(plan) || isSuspended(policy),
-    now: read.now(),
-    passed: (time) => read.passed(time),
-  });
-  const report = reportOf(plan, rollout);
-  return { ...report, problems: [...(report.problems ?? []), ...warnings], state: rollout.state };
+  if (read.fromFiles || read.skipsWaits) {
+    const notes = stages.length > 0 ? groups.map(({ stage, names }) => `stage ${stage.name}: ${names.join(", ")}`) : [];
+    return { problems: warnings, notes, status: { revision: read.memo(draftOf, name).id } };
+  }
+  const result = step({ plan, policy, groups, read }, former);
+  return { ...result, problems: [...(result.problems ?? []), ...warnings] };
 }
 
 export const rollouts = (reads: Controller["reads"] = []): Controller =>
@@ -109,6 +71,7 @@ export const rollouts = (reads: Controller["reads"] = []): Controller =>
     reads: [BindingPolicy, ...reads],
     readsAnyKind: true,
     state: rolloutState,
+    hasAttachments: true,
     statusIntervalMs: 1000,
     derive: ({ parent, state, read }) => derive(parent, state, read),
   });

@@ -1,6 +1,6 @@
 // What a policy's DeliveryPlan says of each cluster.
 import { defineMemo, matchesSelector, type LabelSelector, type Reader } from "../../../runtime/index.js";
-import { ManagedCluster } from "../api.js";
+import { ManagedCluster, PLACEMENT_CONTROLLER } from "../api.js";
 import { DeliveryPlan, type Override, type Stage } from "./api.js";
 
 /** A plan that cannot be read stops the derivation, or its stages would be passed by. */
@@ -16,21 +16,38 @@ export const termsOfPlan = defineMemo({
   name: "DeliveryPlan of",
   compute(read, policy: string): Pick<DeliveryPlan, "spec" | "metadata"> | undefined {
     const plan = planOf(policy, read);
-    return plan && { spec: plan.spec, metadata: { name: policy, creationTimestamp: plan.metadata.creationTimestamp } };
+    if (!plan) return undefined;
+    const { uid, creationTimestamp } = plan.metadata;
+    return { spec: plan.spec, metadata: { name: policy, uid, creationTimestamp } };
+  },
+});
+
+/** What a policy remembers. */
+export interface PolicyState {
+  /** Set from when it has a plan, until it is safe or approved to go on without one. */
+  plan?: { uid?: string; creationTimestamp?: string };
+}
+
+export const formerPlanOf = defineMemo({
+  name: "last DeliveryPlan of",
+  compute(read, name: string): Pick<DeliveryPlan, "metadata"> | undefined {
+    if (read.fromFiles) return undefined;
+    const state = read.stateOf({ controller: PLACEMENT_CONTROLLER, parent: name }) as PolicyState | undefined;
+    return state?.plan && { metadata: { ...state.plan, name } };
   },
 });
 
 export const mayHavePlan = defineMemo({
   name: "there is a DeliveryPlan for",
   compute(read, policy: string): boolean {
-    const { value, problem } = read.attempt(() => planOf(policy, read));
+    const { value, problem } = read.attempt(() => planOf(policy, read) ?? read.memo(formerPlanOf, policy));
     return (value ?? problem) !== undefined;
   },
 });
 
-const REST: Stage = { name: "(rest)", soak: "0s", approval: false };
+const REST: Stage = { name: "(rest)", soak: "0s", approval: false, maxFailures: 0, optional: true };
 
-function selects(selectors: readonly LabelSelector[] | undefined, cluster: string, read: Reader): boolean {
+export function selects(selectors: readonly LabelSelector[] | undefined, cluster: string, read: Reader): boolean {
   const labels = read.get(ManagedCluster, { name: cluster })?.metadata.labels;
   return selectors?.some((selector) => matchesSelector(selector, labels)) ?? true;
 }
@@ -49,10 +66,22 @@ export function clustersByStage(
 
 export type PlacedOverride = Pick<Override, "objects" | "patch"> & { plan: string; position: number };
 
+/** Those of a plan's overrides that are for this cluster. */
+export const placedOn = (
+  cluster: string,
+  plan: string,
+  overrides: readonly (Override & { position: number })[],
+  read: Reader,
+): PlacedOverride[] =>
+  overrides.flatMap(({ clusterSelectors, objects, patch, position }) =>
+    selects(clusterSelectors, cluster, read) ? { objects, patch, plan, position } : [],
+  );
+
 export const overridesOn = defineMemo({
   name: "overrides of",
-  compute: (read, plan: string, cluster: string): PlacedOverride[] =>
-    (read.memo(termsOfPlan, plan)?.spec.overrides ?? []).flatMap(({ clusterSelectors, objects, patch }, position) =>
-      selects(clusterSelectors, cluster, read) ? { objects, patch, plan, position } : [],
-    ),
+  compute(read, plan: string, cluster: string): PlacedOverride[] {
+    const { overrides = [] } = read.memo(termsOfPlan, plan)?.spec ?? {};
+    const numbered = overrides.map((override, position) => ({ ...override, position }));
+    return placedOn(cluster, plan, numbered, read);
+  },
 });

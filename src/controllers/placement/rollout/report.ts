@@ -1,7 +1,8 @@
 // What a DeliveryPlan tells of its rollout.
 import { APPROVE, refTo, someOf, timestamp, type ParentResult, type Problem } from "../../../runtime/index.js";
 import type { ClusterStanding, Rollout, StageStanding } from "./advance.js";
-import type { DeliveryPlan, StageStatus } from "./api.js";
+import type { DeliveryPlan, RevisionStatus, RolloutState, StageStatus } from "./api.js";
+import { currentIn, targetOf } from "./history.js";
 
 const MAX_NAMED = 5;
 
@@ -12,12 +13,21 @@ function statusOf({ stage, state, clusters, token }: StageStanding): StageStatus
   const worst = namesOf(clusters, "failed", "in progress").slice(0, MAX_NAMED);
   return {
     ...{ name: stage.name, state, clusters: clusters.length, token },
-    updated: clusters.filter(({ isUpdated }) => isUpdated).length,
+    updated: clusters.filter((one) => one.isInStep && targetOf(one) === targetOf(one.wanted)).length,
     healthy: namesOf(clusters, "healthy").length,
     failed: namesOf(clusters, "failed").length,
     worst: worst.length > 0 ? worst : undefined,
   };
 }
+
+const historyOf = ({ history, clusters }: RolloutState): RevisionStatus[] =>
+  history.map(({ id, number, at, isFinished }) => ({
+    number,
+    revision: id,
+    time: timestamp(at),
+    finished: isFinished,
+    clusters: clusters.filter(({ revision }) => revision === id).length,
+  }));
 
 function noteOn({ stage, state, clusters }: StageStanding): string {
   const groups = (["failed", "in progress", "waiting", "healthy"] as const).flatMap((is) => {
@@ -27,48 +37,80 @@ function noteOn({ stage, state, clusters }: StageStanding): string {
   return `stage ${stage.name}: ${state} (${groups.join("; ") || "no cluster"})`;
 }
 
-function failuresIn({ stage, clusters }: StageStanding, { spec }: DeliveryPlan): Problem[] {
-  return clusters.flatMap(({ is, name, health, isOverdue }): Problem[] => {
-    if (is !== "failed" || !health || health.is === "healthy") return [];
-    const what = isOverdue && health.is !== "failed" ? `is not healthy after ${spec.progressDeadline}` : "has failed";
-    const message = `The rollout has stopped at stage ${stage.name}, where cluster ${name} ${what}: ${health.message}`;
-    const remedy =
-      "Revert or correct the change on the hub, or mend or deselect the cluster. The rollout then goes on.";
-    return [{ severity: "Error", reason: "RolloutFailed", terminal: true, message, remedy }];
+/** One sentence for each cluster that has failed, to follow "where". */
+export function failuresIn({ clusters }: StageStanding, { spec }: DeliveryPlan): string[] {
+  return clusters.flatMap(({ is, name, health, fault, isOverdue }) => {
+    if (is !== "failed") return [];
+    if (fault !== undefined) return `cluster ${name} has failed: ${fault}`;
+    if (!health || health.is === "healthy") return [];
+    const ailment = isOverdue ? `is not healthy after ${spec.progressDeadline}` : "is silent";
+    return `cluster ${name} ${health.is === "failed" ? "has failed" : ailment}: ${health.message}`;
   });
 }
 
-function waitOf({ stage: { name }, state, clusters, token, soakedAt = 0 }: StageStanding, plan: string): string {
-  if (token)
-    return `Stage ${name} waits for approval: kubectl annotate --overwrite deliveryplans.meshwright.dev/${plan} ${APPROVE}=${token}`;
-  if (state === "Soaking") return `Stage ${name} soaks until ${timestamp(soakedAt)}`;
-  return `Stage ${name}: ${namesOf(clusters, "healthy").length} of ${clusters.length} clusters are healthy on the current content`;
+function problemsIn(standing: StageStanding, plan: DeliveryPlan): Problem[] {
+  const { name } = standing.stage;
+  return failuresIn(standing, plan).map((failure): Problem => {
+    if (standing.state !== "Failed") {
+      const remedy = "Mend or deselect the cluster. One that was silent catches up when it returns.";
+      return {
+        severity: "Warning",
+        reason: "ClusterFailed",
+        message: `Stage ${name} goes on, though ${failure}`,
+        remedy,
+      };
+    }
+    const message = `The rollout has stopped at stage ${name}, where ${failure}`;
+    const remedy = `Correct the change on the hub, or mend or deselect the cluster, and it goes on. To go back: meshwright rollout undo deliveryplan/${plan.metadata.name}`;
+    return { severity: "Error", reason: "RolloutFailed", terminal: true, message, remedy };
+  });
 }
 
-export function reportOf(plan: DeliveryPlan, { state, stages: all, isFinished }: Rollout): ParentResult<never> {
-  const { name } = plan.metadata;
+function undoProblems({ undone }: RolloutState): Problem[] {
+  if (!undone) return [];
+  const { from, to, failure } = undone;
+  const remedy = "Correct or revert the change on the hub. Any change there starts a new rollout.";
+  const message = `Revision ${from} was undone, and the clusters are given the content of revision ${to}`;
+  if (failure === undefined) return [{ severity: "Warning", reason: "Undone", message, remedy }];
+  return [
+    { severity: "Error", reason: "RolledBack", terminal: true, message: `${message}, because ${failure}`, remedy },
+  ];
+}
+
+function waitOf(standing: StageStanding, plan: string, isHeld: boolean): string {
+  const { stage, state, clusters, token, soakedAt = 0, settledAt } = standing;
+  const { name } = stage;
+  const cause = clusters.length === 0 ? "has no cluster, so the later stages wait" : "waits";
+  if (token)
+    return `Stage ${name} ${cause} for approval: kubectl annotate --overwrite deliveryplans.meshwright.dev/${plan} ${APPROVE}=${token}`;
+  if (state === "Soaking") return `Stage ${name} soaks until ${timestamp(soakedAt)}`;
+  if (settledAt) return `Stage ${name} starts at ${timestamp(settledAt)}, if the hub does not change again`;
+  if (isHeld && state === "Waiting") return `Stage ${name} waits while BindingPolicy ${plan} has deletions held`;
+  return `Stage ${name}: ${namesOf(clusters, "healthy").length} of ${clusters.length} clusters are healthy on the current revision`;
+}
+
+export function reportOf(plan: DeliveryPlan, rollout: Rollout, isHeld: boolean): ParentResult<never> {
+  const { state, isFinished } = rollout;
   const { revision } = state;
-  const stages = all.map((one): StageStanding =>
-    isFinished && one.state === "Soaking" ? { ...one, state: "Done" } : one,
-  );
-  const current = isFinished ? undefined : stages.find((one) => one.state !== "Done");
-  const shown = {
-    status: { revision, stage: current && `${current.stage.name}: ${current.state}`, stages: stages.map(statusOf) },
-    notes: stages.map(noteOn),
+  const number = currentIn(state)?.number;
+  const stages = rollout.stages.map((one): StageStanding => (isFinished ? { ...one, state: "Done" } : one));
+  const current = stages.find((one) => one.state !== "Done");
+  const status = {
+    ...{ revision, number, hubRevision: state.hub, history: historyOf(state) },
+    stage: current && `${current.stage.name}: ${current.state}`,
+    stages: stages.map(statusOf),
   };
+  const problems = [...undoProblems(state), ...stages.flatMap((one) => problemsIn(one, plan))];
+  const shown = { status, problems, notes: stages.map(noteOn) };
   if (!current) {
     const isAwaited = !isFinished && stages.some(({ clusters }) => clusters.length > 0);
     return { ...shown, pending: isAwaited ? "Waiting to hear from every cluster" : undefined };
   }
-  const [pending, { token }] = [waitOf(current, name), current];
-  const waiting = namesOf(current.clusters, "waiting");
-  return {
-    ...shown,
-    pending,
-    problems: stages.flatMap((one) => failuresIn(one, plan)),
-    approval: token
-      ? { token, subject: `stage ${current.stage.name} of revision ${revision}, for ${someOf(waiting, undefined, 20)}` }
-      : undefined,
-    announcements: token ? [{ object: refTo(plan), reason: "AwaitingApproval", message: pending }] : [],
-  };
+  const pending = waitOf(current, plan.metadata.name, isHeld);
+  const { token, stage } = current;
+  if (!token) return { ...shown, pending };
+  const waiting = someOf(namesOf(current.clusters, "waiting"), undefined, 20);
+  const subject = `stage ${stage.name} of revision ${number}, for ${waiting || "no cluster"}`;
+  const announcements = [{ object: refTo(plan), reason: "AwaitingApproval", message: pending }];
+  return { ...shown, pending, approval: { token, subject }, announcements };
 }

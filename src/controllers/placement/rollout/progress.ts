@@ -1,0 +1,84 @@
+// How a cluster stands on what it is given.
+import { defineMemo, describeRef, HEALTHY } from "../../../runtime/index.js";
+import type { Health, PartProgress, Reader } from "../../../runtime/index.js";
+import { PLACEMENT_CONTROLLER } from "../api.js";
+import { isClusterCredential } from "../inventory.js";
+import { isHeldBack, parcelFor } from "../parcels.js";
+import type { ClusterFacts } from "./advance.js";
+import { contentOf } from "./revisions.js";
+import { goalOf, isBehind, sourceOf } from "./sources.js";
+
+interface Survey {
+  /** How many objects the cluster is sent. */
+  size: number;
+  /** Why one of them cannot be made. */
+  fault?: string;
+  /** Another plan, which decides for one of them and still holds it back. */
+  awaits?: string;
+}
+
+/** Of what a cluster is given `now`, or `next`. */
+const surveyOf = defineMemo({
+  name: "content for",
+  compute(read, policy: string, cluster: string, when: string): Survey {
+    const source = when === "now" ? read.memo(sourceOf, policy, cluster) : undefined;
+    const revision = source?.revision ?? read.memo(goalOf, policy);
+    const survey: Survey = { size: 0 };
+    for (const cargo of read.memo(contentOf, policy, revision).values()) {
+      if (isClusterCredential(cargo, read)) continue;
+      const shipment = { ...cargo, cluster, variant: source?.variant };
+      const attempt = read.attempt(() => parcelFor(shipment, policy, read));
+      const { value: parcel, problem } = attempt.value ?? { problem: attempt.problem, value: undefined };
+      survey.fault ??= problem?.message;
+      if (parcel?.manifest) survey.size++;
+      const { decider = policy } = parcel ?? {};
+      if (decider !== policy && isHeldBack(shipment, decider, read)) survey.awaits ??= decider;
+    }
+    return survey;
+  },
+});
+
+function healthIn({ worst, leftovers }: PartProgress, { awaits }: Survey): Health {
+  if (worst)
+    return { is: worst.is, message: `${describeRef({ ...worst.object, cluster: undefined })}: ${worst.message}` };
+  if (awaits) return { is: "progressing", message: `DeliveryPlan ${awaits} holds back an object that it shares` };
+  return leftovers > 0 ? { is: "progressing", message: `objects are yet to be deleted: ${leftovers}` } : HEALTHY;
+}
+
+type Progress = ClusterFacts & Pick<PartProgress, "unlisted" | "isHeld">;
+
+const progressOf = defineMemo({
+  name: "progress of",
+  compute(read, policy: string, name: string): Progress {
+    const { revision, variant, waits } = read.memo(sourceOf, policy, name);
+    const survey = read.memo(surveyOf, policy, name, "now");
+    const next = !waits && read.memo(isBehind, policy, name) ? read.memo(surveyOf, policy, name, "next") : survey;
+    const progress = read.partProgress({ controller: PLACEMENT_CONTROLLER, parent: policy }, name);
+    const { total, inStep, loading, leftovers, isDoubted, isHeld, unlisted } = progress;
+    const isKnown = loading === 0 && total >= survey.size;
+    return {
+      ...{ name, revision, variant, isDoubted, isHeld, unlisted, isCompared: waits },
+      isInStep: isKnown && inStep === total && leftovers === 0 && !survey.fault && !survey.awaits,
+      health: isKnown ? healthIn(progress, survey) : undefined,
+      fault: next.fault,
+    };
+  },
+});
+
+/**
+ * To see nothing that should be gone proves nothing while a kind cannot be listed. `mayHave` tells which kinds the policy
+ * may have left there.
+ */
+export function factsOf(
+  policy: string,
+  cluster: string,
+  read: Reader,
+  mayHave: (type: { group: string; kind: string }) => boolean = () => true,
+): ClusterFacts & { isHeld: boolean } {
+  const { unlisted, ...facts } = read.memo(progressOf, policy, cluster);
+  const hidden = unlisted.filter(mayHave);
+  if (hidden.length === 0) return facts;
+  const message = hidden.find(({ problem }) => problem)?.problem?.message;
+  const blind: Health | undefined = message === undefined ? undefined : { is: "unknown", message };
+  return { ...facts, isInStep: false, health: facts.health?.is === "failed" ? facts.health : blind };
+}
