@@ -1,4 +1,5 @@
-// Starts the sandbox on examples/, shows a repair and a typo that is held, and stops. With --stay, it leaves the sandbox up instead.
+// Starts the sandbox on examples/, shows a repair, a typo that is held and a bad image that is undone, and stops.
+// With --stay, it leaves the sandbox up instead.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
@@ -8,7 +9,8 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const BIN = "dist/cli/main.js";
 const [, , ...args] = process.argv;
 
-const flags = ["-f", "examples", ...args.filter((arg) => arg !== "--stay")];
+const fleet = args.includes("--stay") ? [] : ["--clusters", "2"];
+const flags = ["-f", "examples", ...fleet, ...args.filter((arg) => arg !== "--stay")];
 // Detached, so that Ctrl-C reaches it once, through us.
 const sandbox = spawn(process.execPath, [BIN, "sandbox", ...flags], {
   stdio: ["ignore", "pipe", "inherit"],
@@ -19,16 +21,22 @@ let stopping = false;
 const stop = () => void (stopping ||= sandbox.kill());
 for (const event of ["SIGINT", "SIGTERM", "SIGHUP", "exit"]) process.on(event, stop);
 
-function show(kubeconfig, kubectl) {
+/** The two programs, pointed at one cluster. Each call is shown, but for those of `quietly`. */
+function toolsFor(kubeconfig, kubectl) {
+  const env = { ...process.env, KUBECONFIG: kubeconfig };
+  const cache = `--cache-dir=${kubeconfig}-cache`;
   const run = (name, command, ...words) => {
     console.log(`\n$ ${name} ${words.join(" ")}`);
-    execFileSync(command[0], [...command.slice(1), ...words], {
-      stdio: "inherit",
-      env: { ...process.env, KUBECONFIG: kubeconfig },
-    });
+    execFileSync(command[0], [...command.slice(1), ...words], { stdio: "inherit", env });
   };
-  const k = (...words) => run("kubectl", [kubectl, `--cache-dir=${kubeconfig}-cache`], ...words);
-  const meshwright = (...words) => run("meshwright", [process.execPath, BIN], ...words);
+  return {
+    k: (...words) => run("kubectl", [kubectl, cache], ...words),
+    meshwright: (...words) => run("meshwright", [process.execPath, BIN], ...words),
+    quietly: (words, input) => execFileSync(kubectl, [cache, ...words], { env, input, encoding: "utf8" }),
+  };
+}
+
+function showRepairAndTypo({ k, meshwright }) {
   const copy = ["configmap/istio-ca-root-cert", "-n", "fraud"];
   const columns = "-o=custom-columns=NAME:.metadata.name,UID:.metadata.uid";
   meshwright("status");
@@ -48,19 +56,78 @@ function show(kubeconfig, kubectl) {
   k("get", ...copy, columns);
   select([]);
   k("wait", bundle, "--for=condition=Ready", "--timeout=60s");
-  console.log("\nThe typo was held, and deleted nothing. To try more yourself: npm start");
+  console.log("\nThe typo was held, and deleted nothing.");
 }
 
-let [kubeconfig, shown] = [undefined, args.includes("--stay")];
+const PLAN = `apiVersion: meshwright.dev/v1alpha1
+kind: DeliveryPlan
+metadata: { name: shop }
+spec:
+  stages:
+    - { name: canary, clusterSelectors: [{ matchLabels: { name: cluster-1 } }] }
+    - { name: rest }`;
+const WEB = ["deployment/web", "-n", "shop"];
+const IMAGE = "{.spec.template.spec.containers[0].image}";
+
+/** No pod runs in the sandbox, so this writes the status that a cluster would, once it has this image. */
+function runPods({ quietly }, image, doesWork) {
+  quietly(["wait", ...WEB, `--for=jsonpath=${IMAGE}=${image}`, "--timeout=60s"]);
+  const observedGeneration = Number(quietly(["get", ...WEB, "-o=jsonpath={.metadata.generation}"]));
+  const ready = Number(doesWork);
+  const verdict = doesWork ? "True" : "False";
+  const conditions = [
+    { type: "Available", status: verdict },
+    { type: "Progressing", status: verdict, reason: doesWork ? "NewReplicaSetAvailable" : "ProgressDeadlineExceeded" },
+  ];
+  const counts = { replicas: 1, updatedReplicas: 1, readyReplicas: ready, availableReplicas: ready };
+  const patch = JSON.stringify({ status: { observedGeneration, ...counts, conditions } });
+  quietly(["patch", ...WEB, "--subresource=status", "--type=merge", `-p=${patch}`]);
+}
+
+function showRollout({ k, meshwright, quietly }, members) {
+  const [good, bad] = ["nginx:1.27", "nginx:1.72"];
+  const plan = "deliveryplan/shop";
+  const showImages = () =>
+    members.forEach((member, i) =>
+      console.log(`cluster-${i + 1} has ${member.quietly(["get", ...WEB, `-o=jsonpath=${IMAGE}`])}`),
+    );
+  console.log(
+    `\nNow a release. No pod runs in the sandbox, so this script writes the Deployments' status. The plan:\n\n${PLAN}`,
+  );
+  for (const member of members) runPods(member, good, true);
+  quietly(["apply", "-f", "-"], PLAN);
+  meshwright("rollout", "status", plan, "--timeout=60s");
+
+  k("set", "image", ...WEB, `web=${bad}`);
+  runPods(members[0], bad, false);
+  k("wait", plan, "--for=condition=Stalled", "--timeout=60s");
+  k("get", plan, '-o=jsonpath={range .status.problems[*]}{.reason}: {.message}{"\\n"}{end}');
+  showImages();
+  meshwright("rollout", "history", plan);
+  meshwright("rollout", "undo", plan);
+  runPods(members[0], good, true);
+  meshwright("rollout", "status", plan, "--timeout=60s");
+  showImages();
+  console.log("\nThe bad image stopped at the canary, and was undone. To try more yourself: npm start");
+}
+
+let kubeconfig;
+let kubectl;
+let shown = args.includes("--stay");
+const members = [];
 for await (const line of createInterface(sandbox.stdout)) {
   if (args.includes("--stay")) console.log(line);
   else if (kubeconfig === undefined && !line.startsWith("The sandbox is running")) console.log(line);
   else {
     kubeconfig = /export KUBECONFIG=(.+)/.exec(line)?.[1] ?? kubeconfig ?? "";
-    const kubectl = /^ {2}(.+) get namespaces$/.exec(line)?.[1];
-    if (!kubectl) continue;
+    kubectl ??= /^ {2}(.+) get namespaces$/.exec(line)?.[1];
+    const member = /^cluster-\d+: kubectl --kubeconfig (.+)$/.exec(line)?.[1];
+    if (member) members.push(toolsFor(member, kubectl));
+    if (!line.startsWith("Ctrl-C")) continue;
     try {
-      show(kubeconfig, kubectl);
+      const hub = toolsFor(kubeconfig, kubectl);
+      showRepairAndTypo(hub);
+      showRollout(hub, members);
       shown = true;
     } catch (error) {
       console.error(`The demo failed: ${error.message}`);

@@ -51,11 +51,13 @@ it("installs the CRDs that it is given, and exits 1 with --once when a parent is
   expect(stdout).toMatch(/TrustBundle bad +False.*default\/from-the-folder/s);
 });
 
-it("runs the demo, which shows all five controllers, a repair and a typo that is held", async () => {
+it("runs the demo, which shows all five controllers, a repair, a typo that is held and a bad image that is undone", async () => {
   const { code, stdout, stderr } = await start(process.execPath, [path.join(ROOT, "scripts/demo.js")]).ended;
   expect(code, stdout + stderr).toBe(0);
   for (const kind of ["ConfigMap", "PeerAuthentication", "DestinationRule", "AuthorizationPolicy", "Binding"])
     expect(stdout).toMatch(new RegExp(`^${kind} `, "m"));
   expect(new Set(stdout.match(/^istio-ca-root-cert +\S+$/gm)).size).toBe(2);
   expect(stdout).toMatch(/^DeletionsHeld: \d+ deletions are held/m);
+  expect(stdout).toMatch(/^RolloutFailed: The rollout has stopped at stage canary/m);
+  expect(stdout.match(/(?<=^cluster-\d has nginx:).*/gm)).toEqual(["1.72", "1.27", "1.27", "1.27"]);
 });
