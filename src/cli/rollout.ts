@@ -86,16 +86,19 @@ async function undo({ name, client, get }: Subject, toRevision: number): Promise
     print(`Revision ${from} is the current one already.`);
     return 0;
   }
-  const request = `${from}:${to.number}`;
-  await client.patch(DeliveryPlan, { name }, { metadata: { annotations: { [UNDO]: request } } });
+  const annotate = (value: string | null): Promise<unknown> =>
+    client.patch(DeliveryPlan, { name }, { metadata: { annotations: { [UNDO]: value } } });
+  await annotate(`${from}:${to.number}`);
   const wanted = history.find(({ number }) => number === to.number)?.revision;
   for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(POLL_MS)) {
     const { number, revision } = (await get()).status ?? {};
+    if (number === from) continue;
+    // Numbers start again if the state is lost, and the same request would then look as if it had been carried out.
+    await annotate(null);
     if (revision === wanted) {
       print(`DeliveryPlan ${name} rolled back to revision ${to.number}, which is now revision ${number}.`);
       return 0;
     }
-    if (number === from) continue;
     printError(`The hub changed meanwhile, and is now revision ${number}. Nothing was undone.`);
     return 1;
   }

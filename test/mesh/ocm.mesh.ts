@@ -60,7 +60,7 @@ const untilHealthy = (name: string, expected: object) =>
 
 it("returns health and status, stops a bad version at the canary, and takes a silent cluster for unknown", async () => {
   const stages = [{ name: "canary", clusterSelectors: [{ matchLabels: { ring: "canary" } }] }];
-  await hub.apply(deliveryPlan("shop", { stages }), webWith("shop", "web:1"), configMap("shop", "c", {}));
+  await hub.apply(deliveryPlan("shop", { stages, settle: "3s" }), webWith("shop", "web:1"), configMap("shop", "c", {}));
   await hub.apply(policy("shop", allIn("shop", { wantMultiWECReportedState: true })));
   const rolloutStatus = () =>
     start(hub.plane.binaries.kubectl, [

@@ -2,6 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { ApiError } from "../../src/kube/errors.js";
 import { configMap, secret } from "../support/manifests.js";
 import { deliveryPlan, policy, templated, webWith } from "../support/placement.js";
 import { fleetRig } from "./fleet-rig.js";
@@ -74,6 +75,21 @@ describe("what is stored", () => {
     const shown = JSON.stringify([rig.hub.list("ConfigMap"), rig.hub.list("Binding"), rig.plan(), rig.policy()]);
     for (const value of ["correct-horse", "battery-staple"].flatMap((text) => [text, btoa(text)]))
       expect(shown).not.toContain(value);
+  });
+
+  it("is a condition for any stage to start, and the plan says when it may not write Secrets", async () => {
+    const rig = await fleet();
+    rig.hub.onWrite = ({ kind }) => {
+      if (kind === "Secret") throw new ApiError(403, "secrets is forbidden");
+    };
+    await release(rig, web("web:2"));
+    expect([rig.images(), rig.reasons(rig.plan())]).toEqual([
+      Array(3).fill("web:1"),
+      expect.arrayContaining(["Forbidden"]),
+    ]);
+    rig.hub.onWrite = () => undefined;
+    await rig.pass(10 * MINUTE);
+    expect(rig.images()).toEqual(["web:2", "web:1", "web:1"]);
   });
 
   it("is bounded by revisionHistoryLimit, but for what a cluster runs", async () => {

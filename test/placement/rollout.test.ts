@@ -143,6 +143,7 @@ it("follows, lists and undoes a rollout from the command line, and diff has the 
   expect(await images()).toEqual(["web:bad", "web:1", "web:1"]);
   expect((await rollout("history")).stdout).toMatch(/\n1 .* yes +2\n2 .* no +1 +current, on the hub\n$/);
   expect(await rollout("undo")).toMatchObject({ code: 0, stdout: expect.stringContaining("back to revision 1") });
+  expect((await hub.get("DeliveryPlan", "shop")).metadata.annotations).toBeUndefined();
   expect(await rollout("status", ...FLAGS)).toMatchObject({ code: 0 });
   await untilImages("web:1", "web:1", "web:1");
 
