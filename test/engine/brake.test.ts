@@ -176,6 +176,32 @@ describe("an ordinary deletion", () => {
     expect([r.hold().deletions, r.writes()]).toEqual([12, []]);
   });
 
+  it("needs nobody beside a hold, unless that is still growing", async () => {
+    const r = await running(...["a", "b", "c", "d", "e"].map((name) => guard(name)));
+    for (const name of ["a", "b", "c", "d"]) await r.set(guard(name, "wbe"));
+    const { token, deletions } = r.hold();
+    expect([deletions, r.writes().length]).toEqual([24, 24]);
+    await r.clock.advance(61_000);
+    await r.set(guard("e", "other"));
+    expect([r.hold().token, r.writes().length]).toEqual([token, 36]);
+  });
+
+  it("of a Namespace waits while something of its parent's is held", async () => {
+    const derive = ({ parent: { spec } }) => ({
+      objects: spec.solo
+        ? [
+            output(Namespace, { metadata: { name: "db" } }),
+            output(Claim, { metadata: { namespace: "db", name: "data" } }),
+          ]
+        : [],
+    });
+    const Namespace = defineKind({ ...Claim, kind: "Namespace", plural: "namespaces", namespaced: false });
+    const controllers = [defineController({ name: "apps", for: App, writes: [Namespace, Claim], derive })];
+    const r = await braked([web("", { solo: "yes" })], {}, { controllers });
+    await r.set(web(""));
+    expect([r.hold().deletions, r.writes()]).toEqual([2, []]);
+  });
+
   it("is not the second item's within a minute, if the two are a mass", async () => {
     const r = await running(guard("a"), guard("b"), guard("c"));
     for (const name of ["a", "b"]) await r.set(guard(name, "wbe"));

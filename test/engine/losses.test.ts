@@ -12,6 +12,7 @@ const Shop = defineResource({
     isBroken: z.boolean().default(false),
     key: z.string().default("password"),
     replicas: z.int().default(2),
+    start: z.int().default(0),
     version: z.string().default("1"),
   }),
 });
@@ -44,7 +45,7 @@ const shops = defineController({
     const secrets = spec.key ? [read.generated(at("password"), [spec.key]).secret] : [];
     const db = output(StatefulSet, {
       metadata: at("db"),
-      spec: { ...workload("db"), ...CLAIMS, replicas: spec.replicas },
+      spec: { ...workload("db"), ...CLAIMS, replicas: spec.replicas, ordinals: { start: spec.start } },
     });
     const template = podsOf("migrate", spec.version, { restartPolicy: "Never" });
     const step = { metadata: at(`migrate-${spec.version}`), spec: { template, ttlSecondsAfterFinished: 0 } };
@@ -101,6 +102,7 @@ describe("data waits for approval", () => {
     ["a generated Secret that is no longer returned", { key: "" }, "DELETE password"],
     ["a generated value under another key", { key: "pasword" }, "PATCH password"],
     ["a StatefulSet that deletes claims as it is scaled down", { replicas: 1 }, "PATCH db"],
+    ["one whose first ordinal moves", { start: 5 }, "PATCH db"],
   ])("%s", async (_, spec, write) => {
     const { ns, edit, operator, writes } = await running();
     await edit(spec);
@@ -111,6 +113,17 @@ describe("data waits for approval", () => {
     await cluster.patch("Shop", `${ns}/shop`, { metadata: { annotations } });
     await cluster.untilReason("Shop", `${ns}/shop`);
     expect(writes()[0]).toBe(write);
+  });
+
+  it("and an approval to scale down holds for no more than was shown", async () => {
+    const { ns, edit, operator } = await running();
+    const tokens = new Set();
+    for (const replicas of [1, 0]) {
+      await edit({ replicas });
+      await cluster.untilReason("Shop", `${ns}/shop`, "DeletionsHeld");
+      tokens.add(operator.view.holds()[0].token);
+    }
+    expect(tokens.size).toBe(2);
   });
 
   it("a deleted parent's StatefulSet that deletes its claims, and the password with it", async () => {

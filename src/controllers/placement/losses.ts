@@ -1,5 +1,5 @@
 // What others' controllers delete when a Binding or a ManifestWork changes.
-import { describeRef, losesData, nameKey, refTo, type Loss, type Ref } from "../../runtime/index.js";
+import { describeLoss, losesData, nameKey, refTo, type Loss, type Ref } from "../../runtime/index.js";
 import type { Binding, BindingEntry, ManifestWork } from "./api.js";
 
 export const identityOf = (entry: Omit<BindingEntry, "resourceVersion">): string =>
@@ -64,5 +64,6 @@ export function lossOfWork({ metadata, spec }: ManifestWork, after: ManifestWork
   );
   if (after && !hasVolumes) return undefined;
   const refs = manifests.map((manifest) => ({ ...refTo(manifest), cluster: metadata.namespace }));
-  return { count: 1, of: 1, names: refs.map(describeRef), refs, hasVolumes };
+  const names = refs.map((ref, position) => describeLoss(ref, after?.spec.workload.manifests[position]));
+  return { count: 1, of: 1, names, refs, hasVolumes };
 }

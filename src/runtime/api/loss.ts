@@ -1,7 +1,7 @@
 // What a controller can tell the brake about the objects that go.
 import { groupOf, isRecord, type AnyObject, type KubeObject } from "../../kube/objects.js";
 import type { ParentId } from "./mark.js";
-import type { Ref } from "./problem.js";
+import { describeRef, type Ref } from "./problem.js";
 
 /** Why an object goes, where a controller knows better than the engine. */
 export interface Cause {
@@ -28,14 +28,32 @@ const isOfKind = ({ apiVersion, kind }: KubeObject, group: string, name: string)
 
 const specOf = ({ spec }: AnyObject): Record<string, unknown> => (isRecord(spec) ? spec : {});
 
+/** The ordinals of a StatefulSet's pods. Without replicas of its own it is left to an autoscaler, and has no end. */
+function ordinalsOf(object: AnyObject): { start: number; end: number } {
+  const { ordinals, replicas } = specOf(object);
+  const start = Number(isRecord(ordinals) ? (ordinals.start ?? 0) : 0);
+  return { start, end: start + Number(replicas) };
+}
+
 /** Whether stored data goes when `before` is deleted, or is replaced by `after`. */
 export function losesData(before: AnyObject, after?: AnyObject): boolean {
   if (isOfKind(before, "", "PersistentVolume") || isOfKind(before, "", "PersistentVolumeClaim")) return !after;
   if (!isOfKind(before, "apps", "StatefulSet")) return false;
-  const spec = specOf(after ?? before);
-  const { persistentVolumeClaimRetentionPolicy: policy, volumeClaimTemplates: claims } = spec;
+  const { persistentVolumeClaimRetentionPolicy: policy, volumeClaimTemplates: claims } = specOf(after ?? before);
   if (!isRecord(policy) || !Array.isArray(claims) || claims.length === 0) return false;
   if (!after) return policy.whenDeleted === "Delete";
-  // Without replicas of its own, it is left to an autoscaler.
-  return policy.whenScaled === "Delete" && Number(spec.replicas) < Number(specOf(before).replicas);
+  const had = ordinalsOf(before);
+  const keeps = ordinalsOf(after);
+  return policy.whenScaled === "Delete" && (keeps.start > had.start || keeps.end < had.end);
 }
+
+/** The name of that loss. It says how far a StatefulSet is scaled, so that an approval holds for no more than that. */
+export function describeLoss(ref: Ref, after?: AnyObject): string {
+  if (!after || !isOfKind(after, "apps", "StatefulSet")) return describeRef(ref);
+  const { start, end } = ordinalsOf(after);
+  return `the claims of ${describeRef(ref)} ${end > start ? `outside ordinals ${start} to ${end - 1}` : "from all its pods"}`;
+}
+
+/** Whether deleting it would take along other objects, some of which may be held. */
+export const holdsOthers = (object: AnyObject): boolean =>
+  isOfKind(object, "", "Namespace") || isOfKind(object, "apiextensions.k8s.io", "CustomResourceDefinition");

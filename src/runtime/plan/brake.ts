@@ -9,7 +9,7 @@ import { countOf, isRequested } from "./change.js";
 import type { StoredRecord } from "./demand.js";
 import type { PendingLoss, Step } from "./facts.js";
 import { judge, NO_HOLD, summaryOf, type Entry, type HoldSummary } from "./hold.js";
-import { Recent } from "./recent.js";
+import { Recent, WINDOW_MS } from "./recent.js";
 import type { Sightings } from "./sightings.js";
 
 export interface BrakeHost extends CauseTables {
@@ -31,6 +31,9 @@ interface Proposal {
   step?: Step;
   /** Whether the parent had just been edited when this loss came about. */
   followsEdit: boolean;
+  since: number;
+  /** Whether the same loss was held before, under other particulars such as the object's annotation. */
+  continuesHold: boolean;
   /** Set once it is held, and its decision can no longer tell. Not knowing ends no hold. */
   isInDoubt?: boolean;
   judged?: { entry: Entry; isHeld: boolean };
@@ -132,7 +135,14 @@ export class Brake {
     const parent = this.host.fates.parent(parentKey(loss.parent), UNTRACKED);
     // An object that comes into view late, after a start, may go for an edit that the status has since passed over.
     const isEdited = (loss.wasWanted ? parent?.isEdited : parent?.wasEdited) === true;
-    account.proposals.set(address, { loss, step, followsEdit: isEdited || former?.followsEdit === true });
+    const isSame = former?.loss.id === loss.id && former.loss.withdrawnFrom === loss.withdrawnFrom;
+    account.proposals.set(address, {
+      loss,
+      step,
+      since: this.host.deadlines.clock.now(),
+      followsEdit: isEdited || former?.followsEdit === true,
+      continuesHold: isSame && (former.judged?.isHeld ?? former.continuesHold),
+    });
     account.recent.forget({ address, id: loss.id });
     account.judging.invalidate();
     this.proposedIn.set(address, account);
@@ -216,11 +226,12 @@ export class Brake {
     const now = host.deadlines.clock.now();
     const recent = account.recent.at(now);
     const explain = causesOf(id, host, self);
-    const losses = [...proposals].map(([address, { loss, judged }]): Entry => ({
+    const losses = [...proposals].map(([address, { loss, judged, since, followsEdit, continuesHold }]): Entry => ({
       ...loss,
       address,
       causes: explain(loss),
-      wasHeld: judged?.isHeld,
+      wasHeld: judged?.isHeld ?? continuesHold,
+      mayTrickle: !followsEdit && since > now - WINDOW_MS,
     }));
     const followsEdit = [...proposals.values()].some((proposal) => proposal.followsEdit);
     const circumstances = circumstancesOf(id, losses, followsEdit, host, self);

@@ -26,7 +26,7 @@ export interface Change {
 export const isRequested = ({ causes, isUnexplained }: ExplainedLoss): boolean =>
   !isUnexplained && causes.length > 0 && causes.every((cause) => cause?.hold === "never");
 
-function hasOneCause(losses: readonly ExplainedLoss[]): boolean {
+export function hasOneCause(losses: readonly ExplainedLoss[]): boolean {
   const causes = losses.flatMap((loss) => (loss.count > 0 ? loss.causes : [])).filter((one) => one?.hold !== "never");
   const subjects = new Set(causes.map((cause) => cause?.subject));
   return subjects.size === 1 && !subjects.has(undefined);
@@ -43,11 +43,12 @@ export function countOf(losses: readonly ExplainedLoss[]): number {
   return total + withdrawn.size;
 }
 
+export const mustBeHeld = ({ isUnexplained, causes }: ExplainedLoss): boolean =>
+  isUnexplained === true || causes.some((cause) => cause?.hold === "always");
+
 export function isMassDeletion(change: Change, { above, share }: BrakeSettings): boolean {
   const { pending, recent, isEdited } = change;
   if (countOf(pending) === 0) return false;
-  const mustBeHeld = ({ isUnexplained, causes }: ExplainedLoss): boolean =>
-    isUnexplained === true || causes.some((cause) => cause?.hold === "always");
   if (pending.some(mustBeHeld)) return true;
 
   const isOrdinary = (losses: readonly ExplainedLoss[]): boolean => !isEdited && hasOneCause(losses);

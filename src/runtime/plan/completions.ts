@@ -81,6 +81,7 @@ export class Completions {
       schema: recordSchema,
       empty: { jobs: [] },
       consequence: "no Job is started that may have run before",
+      bytesPerMs: 50,
       load: (stored, problem) => this.load(controller, stored, problem),
       current: (reader) => {
         reader.track(this.recordChanged);

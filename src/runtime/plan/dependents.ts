@@ -7,7 +7,17 @@ import { ConfigMap } from "../api/core-kinds.js";
 import { defineKind, type Kind } from "../api/kind.js";
 import { parentKey, STATE_ITEMS, type Identity, type ParentId } from "../api/mark.js";
 import { output, type Output } from "../api/output.js";
-import { Source, Stage, Table, UNTRACKED, type Computation, type Graph, type Tracker } from "../graph.js";
+import {
+  LOADING,
+  Source,
+  Stage,
+  Table,
+  UNTRACKED,
+  type Computation,
+  type Graph,
+  type Tracker,
+  type Unknown,
+} from "../graph.js";
 import { ensure, equal, generatedName } from "../values.js";
 import type { Claimant, ParentState, StoredRecord, Wishes } from "./demand.js";
 import { createdAt, type Marked } from "./marked.js";
@@ -34,7 +44,8 @@ export interface DependentsHost {
   sightings: Pick<Sightings, "markedWith" | "isAnyUnknown">;
   mayWrite(): boolean;
   kindOf(controller: string): Kind | undefined;
-  want(claimant: Claimant, wishes: Wishes | undefined): void;
+  want(claimant: Claimant, wishes: Wishes | Unknown | undefined): void;
+  areParentsKnown(controller: string, reader: Tracker): boolean;
   /** For previews, which are told what is deleted. */
   countsAsDeleted?(id: ParentId): boolean;
 }
@@ -140,6 +151,11 @@ export class Dependents {
 
   private follow(claimant: Claimant, self: Computation): boolean {
     if (!this.loaded.get(claimant.controller, self)) return true;
+    // The parent may be gone with its CRD, and the garbage collector would then delete each new dependent.
+    if (!this.host.areParentsKnown(claimant.controller, self)) {
+      this.host.want(claimant, LOADING);
+      return true;
+    }
     const newest = this.host.marked.newest(claimant, self);
     const existing = this.dependentsOf(claimant, self);
     const hasObjects = newest !== undefined || existing.length > 0;

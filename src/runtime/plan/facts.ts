@@ -91,7 +91,7 @@ export interface PendingLoss {
   withdrawnFrom?: Permission["withdrawnFrom"];
   /** Its parent is gone, and nothing shows that it was deleted. */
   isUnexplained?: boolean;
-  /** It stays while any other of its deleted parent's objects is held, since the parent would need it on its return. */
+  /** It stays while anything else of its parent's is held: that may lie within it, or need it when the parent returns. */
   followsRest?: boolean;
   /** The token on the object itself, which counts once its parent is gone. */
   approvedWith?: string;

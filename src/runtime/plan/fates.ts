@@ -109,8 +109,12 @@ export class Fates {
     return [...this.permissions.entries()].flatMap(([, one]) => (parentKey(one.from) === parentKey(id) ? one : []));
   }
 
+  areParentsKnown(controller: string, reader: Tracker): boolean {
+    return this.controllers.get(controller, reader)?.are === "known";
+  }
+
   areWishesKnown(controller: string, reader: Tracker): boolean {
-    return !this.hasOpenEnded.get(controller, reader) && this.controllers.get(controller, reader)?.are === "known";
+    return !this.hasOpenEnded.get(controller, reader) && this.areParentsKnown(controller, reader);
   }
 
   /** `isOurWrite`: this process has written the object, so it comes from no restore. */

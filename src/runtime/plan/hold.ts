@@ -2,10 +2,24 @@
 import { compareText } from "../../kube/objects.js";
 import { MAX_WITNESSES, type BrakeSettings, type HoldRecord, type Mass } from "../api/holds.js";
 import { digest } from "../values.js";
-import { countOf, isMassDeletion, isRequested, type Change, type ExplainedLoss } from "./change.js";
+import {
+  countOf,
+  hasOneCause,
+  isMassDeletion,
+  isRequested,
+  mustBeHeld,
+  type Change,
+  type ExplainedLoss,
+} from "./change.js";
 import type { PendingLoss } from "./facts.js";
 
-export type Entry = PendingLoss & ExplainedLoss & { address: string; wasHeld?: boolean };
+export type Entry = PendingLoss &
+  ExplainedLoss & {
+    address: string;
+    wasHeld?: boolean;
+    /** It came about a moment ago, and through no edit of the parent, so more of its change may be on the way. */
+    mayTrickle?: boolean;
+  };
 
 export const NO_HOLD: HoldRecord = { approved: [] };
 
@@ -60,8 +74,18 @@ function massOf(stored: Mass | undefined, pending: readonly Entry[], facts: Hold
   return restarts ? { ...former, witnesses, since: now, count } : { ...former, witnesses };
 }
 
-function heldAmong(losses: readonly Entry[], isMass: boolean): Entry[] {
-  const isHeld = (loss: Entry): boolean => loss.approval !== undefined || (isMass && !isRequested(loss));
+/** A hold may last for days. An ordinary deletion in that time is a change of its own, and still needs nobody. */
+function besideHold(counted: readonly Entry[], facts: HoldFacts): Entry[] {
+  const held = counted.filter(({ wasHeld }) => wasHeld);
+  const later = counted.filter(({ wasHeld }) => !wasHeld);
+  const isGrowing = held.some((loss) => loss.mayTrickle === true && !mustBeHeld(loss));
+  if (held.length === 0 || isGrowing || facts.isEdited || !hasOneCause(later)) return [];
+  return isMassDeletion({ ...facts, pending: later, selectsNothing: false }, facts.settings) ? [] : later;
+}
+
+/** `mass` has those that are part of a mass deletion. */
+function heldAmong(losses: readonly Entry[], mass: ReadonlySet<Entry> = new Set()): Entry[] {
+  const isHeld = (loss: Entry): boolean => loss.approval !== undefined || mass.has(loss);
   const holdsAny = losses.some((loss) => loss.count > 0 && isHeld(loss));
   return holdsAny ? losses.filter((loss) => isHeld(loss) || loss.followsRest) : [];
 }
@@ -73,8 +97,10 @@ export function judge(former: HoldRecord, facts: HoldFacts): Judgement {
     approvedIds.has(address) && (approvedIds.get(address) ?? id) === id;
   const open = losses.filter((loss) => !isApproved(loss));
   const counted = open.filter((loss) => loss.approval !== "takeover" && !isRequested(loss));
-  const mass = settings.holdMs > 0 ? massOf(former.mass, counted, facts) : undefined;
-  const held = heldAmong(open, mass !== undefined);
+  const apart = new Set(former.mass ? besideHold(counted, facts) : []);
+  const together = counted.filter((loss) => !apart.has(loss));
+  const mass = settings.holdMs > 0 ? massOf(former.mass, together, facts) : undefined;
+  const held = heldAmong(open, mass && new Set(together));
 
   // It is shortened only once all have gone, since each change of it is a write.
   const approved = former.approved.every(([address]) => facts.isOver(address)) ? [] : former.approved;
@@ -91,7 +117,7 @@ export function judge(former: HoldRecord, facts: HoldFacts): Judgement {
   );
   if (token) return { record: { approved: releasing(held), usedToken: token }, held: [] };
   if (!mass || !facts.hasPassed(mass.since + settings.holdMs)) return { record: { mass, approved, usedToken }, held };
-  const remaining = new Set(heldAmong(held, false));
+  const remaining = new Set(heldAmong(held));
   const due = held.filter((loss) => !remaining.has(loss));
   return { record: { approved: releasing(due), usedToken }, held: [...remaining] };
 }

@@ -1,9 +1,9 @@
 // What goes at one address when the present wishes have been carried out, whatever that still waits for. It is pure.
 import type { AnyObject } from "../../kube/objects.js";
 import type { Loss } from "../api/kind.js";
-import { losesData } from "../api/loss.js";
+import { describeLoss, holdsOthers, losesData } from "../api/loss.js";
 import { APPROVE, idOf, isStateItem, parentKey, STATE_ITEMS, type Author } from "../api/mark.js";
-import { describeRef, refTo } from "../api/problem.js";
+import { refTo } from "../api/problem.js";
 import { digest } from "../values.js";
 import type { Claim } from "./claim.js";
 import { dataKeys, matches } from "./content.js";
@@ -13,9 +13,9 @@ import { isRetained } from "./release.js";
 
 type Ours = Live & { is: "ours" };
 
-function oneObject({ kind, name }: Facts, hasVolumes = false): Loss {
+function oneObject({ kind, name }: Facts, hasVolumes = false, after?: AnyObject): Loss {
   const ref = refTo(kind, name);
-  return { count: 1, of: 1, names: [describeRef(ref)], refs: [ref], hasVolumes };
+  return { count: 1, of: 1, names: [describeLoss(ref, after)], refs: [ref], hasVolumes };
 }
 
 function pending(loss: Loss, { metadata }: AnyObject, author: Author): PendingLoss {
@@ -45,7 +45,8 @@ function lossByUpdate(facts: Facts, live: Ours, claim: Claim): Loss | undefined 
   if (kind.loss) return kind.loss(object as never, claim.desired as never);
   const keys = dataKeys(claim.output.object);
   const dropped = mark.keys?.filter((key) => !keys.includes(key)) ?? [];
-  if (losesData(object, claim.output.object) || (mark.generated && dropped.length > 0)) return oneObject(facts, true);
+  if (losesData(object, claim.output.object)) return oneObject(facts, true, claim.output.object);
+  if (mark.generated && dropped.length > 0) return oneObject(facts, true);
   if (isRival(claim, live)) return facts.fate.is === "released" ? undefined : oneObject(facts, mark.generated);
   // In a member cluster that is a change of the delivered content like any other.
   const dropsAll = kind.cluster === "" && dropped.length > 0 && dropped.length === mark.keys?.length;
@@ -66,7 +67,8 @@ function pruningOf(facts: Facts, live: Ours): PendingLoss | undefined {
   if (facts.isDoor && !isUnexplained) return undefined;
   const loss = lossByDeletion(facts, live);
   if (!loss?.count) return undefined;
-  const followsRest = facts.isParentGone && (mark.generated === true || isStateItem(mark.item));
+  const isNeededOnReturn = facts.isParentGone && (mark.generated === true || isStateItem(mark.item));
+  const followsRest = isNeededOnReturn || holdsOthers(object);
   const count = isStateItem(mark.item) && !isUnexplained ? 0 : loss.count;
   const approvedWith = object.metadata.annotations?.[APPROVE];
   return { ...pending(loss, object, mark), count, isUnexplained, followsRest, approvedWith };
@@ -112,6 +114,6 @@ export function upcomingLossOf(facts: Facts, { winner }: Verdict): PendingLoss |
   }
   const loss = kind.loss
     ? kind.loss(object as never, upcoming as never)
-    : oneObject(facts, losesData(object, upcoming));
+    : oneObject(facts, losesData(object, upcoming), upcoming);
   return loss?.hasVolumes ? pending(loss, object, mark) : undefined;
 }

@@ -91,6 +91,7 @@ export class Planner implements Demand, OutputWatches, Progress {
     const mayWrite = (): boolean => host.mayWrite();
     this.dependents = new Dependents({
       ...{ ...host, identity, graph, marked, sightings, mayWrite },
+      areParentsKnown: (controller, reader): boolean => fates.areParentsKnown(controller, reader),
       kindOf: (controller) => controllers.get(controller)?.parents,
       want: (claimant, wishes) => demands.want(claimant, "dependent", wishes),
     });

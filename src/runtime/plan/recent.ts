@@ -1,6 +1,6 @@
 import type { Entry } from "./hold.js";
 
-const WINDOW_MS = 60_000;
+export const WINDOW_MS = 60_000;
 
 /** One parent's deletions of the last minute, so that those which trickle in count together. */
 export class Recent {
