@@ -67,7 +67,7 @@ describe("is held on the profile, and changes nothing", () => {
   });
 });
 
-describe("a typo in the pods' labels", () => {
+describe("a profile whose pods do not exist, through a typo", () => {
   const source = eventSource("t0", "orders");
   const terminating = exposure("t0", "api", { tls: { mode: "Terminate" }, upstreamTLS: { mode: "None" } });
   const world = [
@@ -80,8 +80,11 @@ describe("a typo in the pods' labels", () => {
   ];
   const moved = profile({ selector: { istio: "egde" } }, TENANTS);
 
-  it("leaves every route on the pods that serve it", async () => {
-    const { changes, before, status } = await after([world, gatewayPod()], [moved]);
+  it.each([
+    ["selector", moved],
+    ["namespace", profile({ namespace: "t0" }, TENANTS)],
+  ])("in its %s leaves every route on the pods that serve it", async (_, typo) => {
+    const { changes, before, status } = await after([world, gatewayPod()], [typo]);
     expect([changes, before.ofKind("VirtualService").length]).toEqual([[], 2]);
     for (const key of ["t0/api", "hooks"]) expect(status(key).conditions[0].reason).toBe("NoGatewayPods");
   });
@@ -144,6 +147,17 @@ describe("on a real API server", () => {
     );
     await cluster.operator();
     await cluster.untilReason("Exposure", "blue/api");
+  });
+
+  it("a tenant that loses its label is withdrawn at once, while a typo in the hosts is held", async () => {
+    await cluster.apply(allowing(TENANTS), gatewayPod(), tenants(3));
+    const operator = await cluster.operator();
+    for (const index of numbers(3)) await cluster.untilReason("Exposure", `t${index}/t${index}-0`);
+    await cluster.apply(allowing({ ...TENANTS, hosts: ["*.exmaple.org"] }));
+    await cluster.untilReason("GatewayProfile", "edge", "DeletionsHeld");
+    await cluster.apply(namespace("t0", {}));
+    await operator.settled();
+    expect((await cluster.list("VirtualService")).map(({ metadata }) => metadata.namespace)).toEqual(["t1", "t2"]);
   });
 
   it("a typo made while the operator is down is held for the only tenant too, until one approval on the profile", async () => {

@@ -2,7 +2,7 @@ import { nameKey, type ObjectName, type Problem, type Reader } from "../../runti
 import { socketOf, type GatewayProfile } from "../gateway/api.js";
 import { Backend, isAlias } from "../gateway/backend.js";
 import { EXPOSURE, tenureOf, type IsMine, type Listener, type Tenure } from "../gateway/hosts.js";
-import { entrances } from "../gateway/live.js";
+import { entrances, routes } from "../gateway/live.js";
 import { selectsWithin } from "../gateway/matching.js";
 import type { Pods } from "../gateway/model.js";
 import { moveToNoPods } from "../gateway/overlap.js";
@@ -11,6 +11,7 @@ import { plainServerOn } from "../gateway/plain-servers.js";
 import { allowsBackend, allowsHost, hostPatterns, profileNamed, refusalBy } from "../gateway/profile.js";
 import { listenerSetKey } from "../gateway/read-gateway-api.js";
 import { livePolicies } from "../gateway/sharing.js";
+import { asFields, textsIn } from "../gateway/unchecked.js";
 import {
   backendOf,
   hasAllowList,
@@ -78,10 +79,13 @@ const speaksFor =
       ? owner.controller === EXPOSURE && nameKey(owner) === nameKey(exposure.metadata)
       : !parent && key === nameKey(routeName(exposure));
 
-/** An Istio Gateway does not say where its pods are, so they are looked for beside the wanted ones. */
-function livePods(exposure: Exposure, { namespace }: Pods, read: Reader): Pods[] {
-  const entrance = entrances.get(nameKey(routeName(exposure)), read);
-  return entrance?.owner ? [{ namespace, selector: entrance.reach.selector }] : [];
+/** An Istio Gateway does not say where its pods are, but our route is exported to their namespace. */
+function livePods(exposure: Exposure, read: Reader): Pods[] {
+  const key = nameKey(routeName(exposure));
+  const entrance = entrances.get(key, read);
+  if (!entrance?.owner) return [];
+  const { exportTo } = asFields(asFields(routes.get(key, read)?.object).spec);
+  return textsIn(exportTo).map((namespace) => ({ namespace, selector: entrance.reach.selector }));
 }
 
 function alreadyPassesThrough(exposure: Exposure, pods: Pods, read: Reader): boolean {
@@ -137,7 +141,7 @@ export function admit(exposure: Exposure, read: Reader): Admission {
   const hindrance =
     obstacleOn(socket, exposure, read) ??
     plainServerOn(socket, read) ??
-    moveToNoPods(profile, livePods(exposure, socket, read), read);
+    moveToNoPods(profile, livePods(exposure, read), read);
   if (hindrance) return { profile, listeners: [], bids: [], problems: [hindrance] };
   const { listeners, problems }: Omit<Admission, "bids"> = { listeners: [], problems: [] };
   for (const host of wantedHosts(exposure)) {
