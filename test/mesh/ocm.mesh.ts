@@ -152,7 +152,9 @@ it("leaves the cluster a root that was delivered before it was withheld", async 
   const root = configMap("mesh", "istio-ca-root-cert", { "root-cert.pem": "the hub's" });
   await hub.apply(withMetadata(root, { labels: { "meshwright.dev/deliver": "true" } }));
   await hub.apply(policy("mesh", allIn("mesh"), [{ matchLabels: { name: "oslo" } }]));
-  const { uid, ownerReferences } = (await oslo.until("ConfigMap", "mesh/istio-ca-root-cert")).metadata;
+  // The agent adds its owner reference in a second write.
+  const owned = { metadata: { ownerReferences: [{ kind: "AppliedManifestWork" }] } };
+  const { uid, ownerReferences } = (await oslo.until("ConfigMap", "mesh/istio-ca-root-cert", owned)).metadata;
   await hub.apply(root);
   await oslo.untilGone("AppliedManifestWork", ownerReferences[0].name);
   const { metadata } = await oslo.get("ConfigMap", "mesh/istio-ca-root-cert");

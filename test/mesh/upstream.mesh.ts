@@ -112,6 +112,8 @@ it("no rule of ours hides a BackendTLSPolicy until a DestinationRule says the sa
     },
   });
   await routeBeside("hidden");
+  // It takes the operator a moment to find a kind that has just been installed.
+  await lab.operator.settled();
   await lab.cluster.apply(exposure("hidden", "hidden", { connection: { maxConnections: 99 } }));
   await lab.cluster.untilReason("Exposure", "hidden/hidden", "PolicyHidden");
   // A pod that is already running may keep its former settings for a while. A new one has no such past.
