@@ -121,7 +121,9 @@ export class Referee {
       .flat()
       .filter((object) => !isOutput(object));
     const byKey = (objects) => Object.fromEntries(objects.map((object) => [keyOf(object), comparable(object)]));
-    expect(byKey(Object.values(await outputsIn(this.cluster)))).toEqual(byKey((await render(inputs, { brake })).objects));
+    expect(byKey(Object.values(await outputsIn(this.cluster)))).toEqual(
+      byKey((await render(inputs, { brake })).objects),
+    );
   }
 
   /** Roots are retained for longer than any run, so a copy may only ever gain them. */

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { NO_BRAKE } from "../../src/runtime/api/holds.js";
+import { DEFAULT_BRAKE } from "../../src/runtime/api/holds.js";
 import { useCluster } from "../support/cluster.js";
 import { chosenControllers } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
@@ -54,7 +54,7 @@ it("ends where it began after typos, and after pruning and restoring, amid fault
 it.each(["models' selector typo", "tenants' selector typo", "cluster label typo"])(
   "can fail: without the brake, the referee catches the loss after a %s",
   async (mistake) => {
-    const storm = await new Storm(cluster, 5, { brake: NO_BRAKE }).begin();
+    const storm = await new Storm(cluster, 5, { brake: { ...DEFAULT_BRAKE, holdMs: 0 } }).begin();
     await storm.crowd();
     await storm.blunder(mistake);
     expect(await storm.referee.losses.unasked()).toContainEqual(expect.stringContaining("nobody asked for"));

@@ -10,7 +10,6 @@ export interface BrakeSettings {
 }
 
 export const DEFAULT_BRAKE: BrakeSettings = { holdMs: Infinity, above: 10, share: 0.5 };
-export const NO_BRAKE: BrakeSettings = { ...DEFAULT_BRAKE, holdMs: 0 };
 
 export const DELETIONS_HELD = "DeletionsHeld";
 
