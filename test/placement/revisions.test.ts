@@ -144,15 +144,16 @@ describe("a waiting cluster", () => {
   });
 
   it.each([
-    ["is unreachable", true, () => true],
-    ["refuses one list", true, (kind: string) => kind === "ConfigMap"],
-    ["refuses one list, and the state is lost", false, (kind: string) => kind === "ConfigMap"],
-  ])("loses nothing when it %s at a restart", async (_, keepsState, kinds) => {
+    ["is unreachable", undefined, () => true],
+    ["refuses one list", undefined, (kind: string) => kind === "ConfigMap"],
+    ["refuses one list, and the state is lost", "ConfigMap", (kind: string) => kind === "ConfigMap"],
+    ["refuses one list, and the revisions are lost", "Secret", (kind: string) => kind === "ConfigMap"],
+  ])("loses nothing when it %s at a restart", async (_, lost, kinds) => {
     const rig = await fleet({}, maps(1));
     rig.hub.delete("ConfigMap", "shop/c0");
     await rig.pass(MINUTE);
     rig.stop();
-    if (!keepsState) rig.lose("ConfigMap");
+    if (lost) rig.lose(lost);
     rig.members.b.refuse(kinds);
     await rig.start();
     await rig.pass(MINUTE);

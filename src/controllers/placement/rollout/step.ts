@@ -35,7 +35,9 @@ function rolloutFacts(input: Input, former: RolloutState | undefined): RolloutFa
   const proven = former?.clusters.filter((record) =>
     record.proven.some((target) => revisions.has(target.replace(/\/.*/, ""))),
   );
-  const known = new Set(proven?.map((record) => record.name));
+  // A revision whose list is lost may have had any kind.
+  const areKindsKnown = [...revisions].every((id) => read.memo(listingOf, name, id));
+  const known = new Set(areKindsKnown ? proven?.map((record) => record.name) : []);
   const isOurs = ({ group, kind }: { group: string; kind: string }): boolean => kinds.has(`${group}/${kind}`);
   const hub = read.memo(draftOf, name).id ?? "";
   const stages = groups.map(({ stage, names }) => ({
