@@ -363,6 +363,26 @@ describe("a cluster that is off", () => {
     expect([rig.images(), rig.reasons(rig.plan())]).toEqual([["web:2", "web:2", "web:2"], []]);
   });
 
+  it("is not confused with one that answers, and has an object that cannot be judged", async () => {
+    const stages = [{ ...CANARY, maxFailures: 1 }];
+    const healthChecks = [{ apiGroup: "apps", kind: "Deployment", current: "2 / status.readyReplicas == 1" }];
+    const rig = await fleet({ stages }, [], { a: "canary", b: "canary", c: "" });
+    await rig.apply(plan({ stages, healthChecks }));
+    // CEL is loaded in real time.
+    await vi.waitFor(async () => {
+      await rig.pass();
+      expect(rig.isReady(rig.plan())).toBe(true);
+    }, 20_000);
+    rig.members.b.isIll = true;
+    await release(rig, web("web:2"));
+    expect([rig.images()[2], rig.plan().stage]).toEqual(["web:1", "canary: InProgress"]);
+    await rig.pass(10 * MINUTE);
+    expect([rig.images()[2], rig.plan().problems[0].message]).toEqual([
+      "web:2",
+      expect.stringContaining("cluster b is not healthy after 10m"),
+    ]);
+  });
+
   it("is never the only evidence for a stage", async () => {
     const rig = await fleet({ stages: [{ ...CANARY, maxFailures: "100%" }] });
     rig.members.a.refuse(() => true);

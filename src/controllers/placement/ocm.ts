@@ -13,7 +13,7 @@ import type { AnyObject, Health, ObjectName, Output, Problem, Reader, Ref, Resul
 import { DELIVERED_TO, ManagedCluster, ManifestWork, type WorkCondition } from "./api.js";
 import type { Consignment, Transport } from "./delivery.js";
 import { copyInWork, currentCondition, withFeedback } from "./feedback.js";
-import { checkedFields, judgeOfWork } from "./health/index.js";
+import { checkedFields, judgeOfWork, SILENT } from "./health/index.js";
 import { lossOfWork } from "./losses.js";
 import { identificationOf } from "./ocm-identity.js";
 import { repeatsKeys } from "./repeated-keys.js";
@@ -150,7 +150,6 @@ const isSilent = defineMemo({
     ),
 });
 
-const SILENT: Health = { is: "unknown", message: "its ManagedCluster is not available" };
 const silence = (): Health => SILENT;
 
 function worksFor(instance: string, consignment: Consignment, read: Reader): Result {

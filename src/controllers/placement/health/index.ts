@@ -14,6 +14,9 @@ import { hasPods, troubleOfPods } from "./pods.js";
 /** On a hub object, with the value `ignore`: it counts as healthy once it is delivered. */
 const HEALTH = "meshwright.dev/health";
 
+/** With ocm, the health of every object on a cluster whose agent does not report. */
+export const SILENT = { is: "unknown", message: "its ManagedCluster is not available" } as const satisfies Health;
+
 const FIRST_STATUS_MS = 30_000;
 /** An agent takes up to 20 s more to tell of it. */
 const FIRST_FEEDBACK_MS = 60_000;

@@ -13,7 +13,7 @@ export interface ClusterFacts {
   isCompared: boolean;
   /** It has that content, and nothing that should be gone. */
   isInStep: boolean;
-  /** Undefined while it is loading. */
+  /** Undefined while it is loading, and `unknown` only if the cluster is silent. */
   health?: Health;
   isDoubted: boolean;
   /** Why the current revision cannot be made for it. */

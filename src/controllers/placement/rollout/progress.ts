@@ -2,6 +2,7 @@
 import { defineMemo, describeRef, HEALTHY } from "../../../runtime/index.js";
 import type { Health, PartProgress, Reader } from "../../../runtime/index.js";
 import { PLACEMENT_CONTROLLER } from "../api.js";
+import { SILENT } from "../health/index.js";
 import { isClusterCredential } from "../inventory.js";
 import { isHeldBack, parcelFor } from "../parcels.js";
 import type { ClusterFacts } from "./advance.js";
@@ -39,8 +40,12 @@ const surveyOf = defineMemo({
 });
 
 function healthIn({ worst, leftovers }: PartProgress, { awaits }: Survey): Health {
-  if (worst)
-    return { is: worst.is, message: `${describeRef({ ...worst.object, cluster: undefined })}: ${worst.message}` };
+  if (worst) {
+    // An object that cannot be judged has until the deadline. With direct, `factsOf` finds the clusters that are silent.
+    const isUnjudged = worst.is === "unknown" && worst.message !== SILENT.message;
+    const message = `${describeRef({ ...worst.object, cluster: undefined })}: ${worst.message}`;
+    return { is: isUnjudged ? "progressing" : worst.is, message };
+  }
   if (awaits) return { is: "progressing", message: `DeliveryPlan ${awaits} holds back an object that it shares` };
   return leftovers > 0 ? { is: "progressing", message: `objects are yet to be deleted: ${leftovers}` } : HEALTHY;
 }
