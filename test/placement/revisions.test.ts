@@ -405,6 +405,16 @@ describe("an undo", () => {
     expect([rig.images(), rig.reasons(rig.plan())]).toEqual([["web:3", "web:1", "web:1"], []]);
   });
 
+  it("is not taken back by onFailure: Rollback once the hub has been reverted too", async () => {
+    const rig = await fleet({ stages: [CANARY], onFailure: "Rollback" });
+    await release(rig, web("web:2"));
+    rig.members.c.refuse(() => true);
+    await rig.undo(1);
+    await release(rig, web("web:1"));
+    await rig.pass(10 * MINUTE);
+    expect([rig.images(), rig.reasons(rig.plan())]).toEqual([["web:1", "web:1", "web:2"], ["RolloutFailed"]]);
+  });
+
   it("works for a plan without stages", async () => {
     const rig = await fleet({ stages: [] });
     await release(rig, web("web:bad"));

@@ -191,6 +191,8 @@ export const rolloutState = z.object({
   history: z.array(revisionRecord).default([]),
   /** Set while an undo lasts, with the numbers that the two revisions had. */
   undone: z.object({ from: z.int(), to: z.int(), failure: z.string().optional() }).optional(),
+  /** Set if an undo made `revision` the current one. It stays when the hub is reverted to the same. */
+  isFromUndo: z.boolean().optional(),
   /** The last value of the annotation that asks for an undo. */
   undoSeen: z.string().optional(),
 });

@@ -59,7 +59,7 @@ export function undo(
     return { name, ...version, since: now, isHealthy: false, proven };
   });
   const undone = to.id === former.hub ? undefined : { from, to: to.number, failure };
-  return { ...state, finished: undefined, undone };
+  return { ...state, finished: undefined, undone, isFromUndo: true };
 }
 
 /** Beyond the limit, what a cluster runs stays, and so does the last revision that reached them all. */

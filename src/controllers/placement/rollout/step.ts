@@ -82,7 +82,7 @@ function rolledBack(input: Input, { state, stages }: Rollout, facts: RolloutFact
   const { plan, read } = input;
   if (plan.spec.onFailure !== "Rollback" || facts.isSuspended || state.finished === state.revision) return undefined;
   // The revision that an undo went to is the best that is known, so there is no going back from it.
-  const to = state.undone ? undefined : lastGoodIn(state.history);
+  const to = state.undone || state.isFromUndo ? undefined : lastGoodIn(state.history);
   const [failure] = stages.flatMap((stage) => (stage.state === "Failed" ? failuresIn(stage, plan) : []));
   if (!to || !failure || !read.memo(isIntact, plan.metadata.name, to.id)) return undefined;
   return undo(state, to, variantsOf(input, to.id), facts.now, failure);
