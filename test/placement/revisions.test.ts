@@ -103,6 +103,22 @@ describe("what is stored", () => {
     expect(rig.stored("Secret")).toHaveLength(6);
   });
 
+  it.each([
+    ["clusters wait on it", false],
+    ["an undo went to it", true],
+  ])("is reported when it is lost while %s", async (_, isUndone) => {
+    const rig = await fleet();
+    await release(rig, web("web:2"));
+    if (isUndone) await rig.undo(1);
+    rig.stop();
+    rig.lose("Secret");
+    await rig.start();
+    await rig.pass(MINUTE);
+    expect([rig.isReady(rig.plan()), rig.reasons(rig.plan())[0]]).toEqual([false, "RevisionLost"]);
+    await release(rig, web("web:1"));
+    expect([rig.isReady(rig.plan()), rig.reasons(rig.plan())]).toEqual([true, []]);
+  });
+
   it("comes back from memory when it is deleted, and stays while the policy is missing", async () => {
     const rig = await fleet();
     await release(rig, web("web:2"));

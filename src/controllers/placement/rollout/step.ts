@@ -1,5 +1,5 @@
 // Takes a plan from its stored state to the next: a new revision, an undo, and the clusters that may go ahead.
-import { APPROVE, defineMemo, durationMs, isSuspended } from "../../../runtime/index.js";
+import { APPROVE, defineMemo, durationMs, isSuspended, someOf } from "../../../runtime/index.js";
 import type { ParentResult, Problem, Reader } from "../../../runtime/index.js";
 import type { BindingPolicy } from "../api.js";
 import { advance, type Rollout, type RolloutFacts } from "./advance.js";
@@ -95,6 +95,22 @@ const unreadable = (fault: string): Problem => ({
   remedy: "Correct that. Until then, no stage goes on.",
 });
 
+/** The hub's own revision is stored again from the hub. Any other is gone for good. */
+function lostRevisions({ plan, read }: Input, state: RolloutState, hub: string | undefined): Problem[] {
+  return state.history.flatMap(({ id, number }): Problem[] => {
+    const names = state.clusters.flatMap(({ name, revision }) => (revision === id ? name : []));
+    if (id === hub || names.length === 0 || read.memo(isIntact, plan.metadata.name, id)) return [];
+    return [
+      {
+        severity: id === state.revision ? "Error" : "Warning",
+        reason: "RevisionLost",
+        message: `A Secret of revision ${number} is missing or damaged, so no undo can go to it, and it is not fully repaired on ${someOf(names)}`,
+        remedy: "Put that content on the hub again, or roll another revision out.",
+      },
+    ];
+  });
+}
+
 export function step(input: Input, former: RolloutState | undefined): ParentResult<RolloutState> {
   const { plan, read } = input;
   const { name } = plan.metadata;
@@ -120,5 +136,6 @@ export function step(input: Input, former: RolloutState | undefined): ParentResu
     const now = revision === state.revision ? read.memo(variantOf, name, revision, cluster) : undefined;
     attachments.set(key, now?.key === key ? now.variant : attachments.get(key));
   }
-  return { ...report, problems: [...faults, ...(report.problems ?? [])], state, attachments };
+  const lost = former ? lostRevisions(input, former, draft.id) : [];
+  return { ...report, problems: [...faults, ...lost, ...(report.problems ?? [])], state, attachments };
 }
