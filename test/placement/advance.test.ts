@@ -26,6 +26,7 @@ function fleet(stages: Record<string, { clusters: string[]; [field: string]: unk
           isStaged: true,
           variantOf: () => undefined,
           isHeld: false,
+          isStillServed: () => false,
           settleMs: 0,
           deadlineMs: 600,
           now: world.now,

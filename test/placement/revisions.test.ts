@@ -325,6 +325,37 @@ describe("a plan", () => {
     expect(rig.images()).toEqual(["web:2", "web:1", "web:1"]);
   });
 
+  it("remembers what each cluster runs while a typo in the policy's clusterSelectors is held", async () => {
+    const rig = await fleet({}, maps(12));
+    await release(rig, web("web:bad"));
+    const { spec, ...rest } = shop();
+    await release(rig, { ...rest, spec: { ...spec, clusterSelectors: ring("tpyo") } });
+    await rig.start();
+    await rig.pass(MINUTE);
+    expect([rig.images(), rig.isReady(rig.plan())]).toEqual([["web:bad", "web:1", "web:1"], false]);
+    await release(rig, shop());
+    rig.members.b.delete("Deployment", "shop/web");
+    await rig.pass(MINUTE);
+    expect(rig.images()).toEqual(["web:bad", "web:1", "web:1"]);
+  });
+
+  it("forgets a cluster once its objects are gone", async () => {
+    const rig = await fleet({}, [], { a: "canary", b: "" });
+    const { spec, ...rest } = shop();
+    await release(rig, { ...rest, spec: { ...spec, clusterSelectors: ring("canary") } });
+    expect([rig.images(), rig.plan().history[0].clusters]).toEqual([["web:1", "web:1"], 2]);
+    await rig.annotate("BindingPolicy", "approve", rig.policyView().hold.token);
+    await rig.pass(MINUTE);
+    expect([rig.images(), rig.plan().history[0].clusters]).toEqual([["web:1", undefined], 1]);
+  });
+
+  it("says that it waits for a suspended policy", async () => {
+    const rig = await fleet();
+    await rig.annotate("BindingPolicy", "suspend", "true");
+    await release(rig, web("web:2"));
+    expect(JSON.stringify(rig.plan().conditions)).toContain("Stage canary waits while BindingPolicy shop is suspended");
+  });
+
   it("can be deleted without approval where that changes nothing", async () => {
     const rig = await fleet();
     rig.hub.delete("DeliveryPlan", "shop");
@@ -419,6 +450,26 @@ describe("an undo", () => {
     expect([rig.plan().number, rig.isReady(rig.plan()), rig.reasons(rig.plan())]).toEqual([3, true, ["Undone"]]);
     await release(rig, web("web:3"));
     expect([rig.images(), rig.reasons(rig.plan())]).toEqual([["web:3", "web:1", "web:1"], []]);
+  });
+
+  it.each([
+    ["with stages", GATED],
+    ["without stages", []],
+  ])("outlasts the loss of the state, %s", async (_, stages) => {
+    const rig = await fleet({ stages });
+    await release(rig, web("web:2"));
+    await rig.undo(1);
+    await rig.pass(MINUTE);
+    rig.hub.put({ ...rig.hub.get("DeliveryPlan", "shop"), status: rig.plan() });
+    rig.stop();
+    rig.lose("ConfigMap");
+    rig.members.a.writes = [];
+    await rig.start();
+    await rig.pass(MINUTE);
+    expect([rig.images(), rig.reasons(rig.plan())]).toEqual([Array(3).fill("web:1"), ["Undone"]]);
+    expect([rig.plan().number, rig.members.a.writes, rig.errors]).toEqual([3, [], []]);
+    await release(rig, web("web:3"));
+    expect([rig.images()[0], rig.reasons(rig.plan())]).toEqual(["web:3", []]);
   });
 
   it("is not taken back by onFailure: Rollback once the hub has been reverted too", async () => {

@@ -34,6 +34,8 @@ export interface RolloutFacts {
   isHeld: boolean;
   /** What a cluster's labels and properties make of a revision now, if anything. */
   variantOf(revision: string, cluster: string): string | undefined;
+  /** Whether a cluster that is in no stage still has any of the policy's objects. */
+  isStillServed(cluster: string): boolean;
   now: number;
   passed(time: number): boolean;
 }
@@ -234,6 +236,9 @@ export function advance(former: RolloutState, facts: RolloutFacts): Rollout {
     if (!record) return [];
     return hasEnded ? { ...record, proven: record.isHealthy ? [targetOf(record)] : [] } : record;
   });
+  // A selector with a typo is corrected while the brake holds, and each cluster then goes on with what it had.
+  const selected = new Set(all.map(({ name }) => name));
+  state.clusters.push(...former.clusters.filter(({ name }) => !selected.has(name) && facts.isStillServed(name)));
   const hasArrived = ({ record, wanted, fault }: ClusterStanding): boolean =>
     fault === undefined &&
     !!record &&

@@ -1,5 +1,5 @@
 // Which revision a plan rolls out, and which it keeps. These are pure functions.
-import type { ClusterRecord, RevisionRecord, RolloutState } from "./api.js";
+import { UNDO, type ClusterRecord, type DeliveryPlan, type RevisionRecord, type RolloutState } from "./api.js";
 
 /** A revision as one cluster has it. */
 export type Version = Pick<ClusterRecord, "revision" | "variant">;
@@ -60,6 +60,21 @@ export function undo(
   });
   const undone = to.id === former.hub ? undefined : { from, to: to.number, failure };
   return { ...state, finished: undefined, undone, isFromUndo: true };
+}
+
+/** Stands in for a lost state if the status shows an undo. The hub's content, which was undone, would go out again. */
+export function undoShownBy({ metadata, status }: DeliveryPlan): RolloutState | undefined {
+  const { revision, hubRevision: hub, number, history: shown = [] } = status ?? {};
+  if (!revision || !hub || !number || revision === hub) return undefined;
+  const history = shown.map((one) => ({
+    id: one.revision,
+    number: one.number,
+    at: Date.parse(one.time),
+    isFinished: one.finished,
+  }));
+  const undone = { from: number - 1, to: number };
+  const undoSeen = metadata.annotations?.[UNDO];
+  return { ...begun(undefined, revision, history), hub, undone, isFromUndo: true, undoSeen };
 }
 
 /** Beyond the limit, what a cluster runs stays, and so does the last revision that reached them all. */

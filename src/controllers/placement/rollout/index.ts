@@ -8,6 +8,7 @@ import { healthCheckProblems } from "../health/checks.js";
 import { termsOf } from "../kept-clusters.js";
 import { destinationsOf, hasInvalidClusterSelector } from "../selection.js";
 import { DeliveryPlan, ROLLOUT_CONTROLLER, rolloutState, type RolloutState, type Stage } from "./api.js";
+import { undoShownBy } from "./history.js";
 import { isOverridden } from "./overrides.js";
 import { clustersByStage, overridesOn } from "./plans.js";
 import { draftOf } from "./revisions.js";
@@ -60,7 +61,7 @@ function derive(plan: DeliveryPlan, former: RolloutState | undefined, read: Read
     const notes = stages.length > 0 ? groups.map(({ stage, names }) => `stage ${stage.name}: ${names.join(", ")}`) : [];
     return { problems: warnings, notes, status: { revision: read.memo(draftOf, name).id } };
   }
-  const result = step({ plan, policy, groups, read }, former);
+  const result = step({ plan, policy, groups, read }, former ?? undoShownBy(plan));
   return { ...result, problems: [...(result.problems ?? []), ...warnings] };
 }
 

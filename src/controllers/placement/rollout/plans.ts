@@ -4,7 +4,7 @@ import { ManagedCluster, PLACEMENT_CONTROLLER } from "../api.js";
 import { DeliveryPlan, type Override, type Stage } from "./api.js";
 
 /** A plan that cannot be read stops the derivation, or its stages would be passed by. */
-function planOf(policy: string, read: Reader): DeliveryPlan | undefined {
+export function planOf(policy: string, read: Reader): DeliveryPlan | undefined {
   const get = (): DeliveryPlan | undefined => read.get(DeliveryPlan, { name: policy });
   const { value, problem } = read.attempt(get);
   if (problem) return problem.reason === "CRDMissing" ? undefined : get();

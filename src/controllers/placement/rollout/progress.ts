@@ -70,6 +70,17 @@ const progressOf = defineMemo({
   },
 });
 
+export const isStillServed = defineMemo({
+  name: "there are objects for",
+  compute(read, policy: string, cluster: string): boolean {
+    const { total, leftovers, isHeld } = read.partProgress(
+      { controller: PLACEMENT_CONTROLLER, parent: policy },
+      cluster,
+    );
+    return total + leftovers > 0 || isHeld;
+  },
+});
+
 /**
  * To see nothing that should be gone proves nothing while a kind cannot be listed. `mayHave` tells which kinds the policy
  * may have left there.

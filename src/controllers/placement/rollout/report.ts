@@ -77,7 +77,7 @@ function undoProblems({ undone }: RolloutState): Problem[] {
   ];
 }
 
-function waitOf(standing: StageStanding, plan: string, isHeld: boolean): string {
+function waitOf(standing: StageStanding, plan: string, obstacle: string | undefined): string {
   const { stage, state, clusters, token, soakedAt = 0, settledAt } = standing;
   const { name } = stage;
   const cause = clusters.length === 0 ? "has no cluster, so the later stages wait" : "waits";
@@ -85,11 +85,11 @@ function waitOf(standing: StageStanding, plan: string, isHeld: boolean): string 
     return `Stage ${name} ${cause} for approval: kubectl annotate --overwrite deliveryplans.meshwright.dev/${plan} ${APPROVE}=${token}`;
   if (state === "Soaking") return `Stage ${name} soaks until ${timestamp(soakedAt)}`;
   if (settledAt) return `Stage ${name} starts at ${timestamp(settledAt)}, if the hub does not change again`;
-  if (isHeld && state === "Waiting") return `Stage ${name} waits while BindingPolicy ${plan} has deletions held`;
+  if (obstacle && state === "Waiting") return `Stage ${name} waits while ${obstacle}`;
   return `Stage ${name}: ${namesOf(clusters, "healthy").length} of ${clusters.length} clusters are healthy on the current revision`;
 }
 
-export function reportOf(plan: DeliveryPlan, rollout: Rollout, isHeld: boolean): ParentResult<never> {
+export function reportOf(plan: DeliveryPlan, rollout: Rollout, obstacle?: string): ParentResult<never> {
   const { state, isFinished } = rollout;
   const { revision } = state;
   const number = currentIn(state)?.number;
@@ -103,10 +103,17 @@ export function reportOf(plan: DeliveryPlan, rollout: Rollout, isHeld: boolean):
   const problems = [...undoProblems(state), ...stages.flatMap((one) => problemsIn(one, plan))];
   const shown = { status, problems, notes: stages.map(noteOn) };
   if (!current) {
-    const isAwaited = !isFinished && stages.some(({ clusters }) => clusters.length > 0);
-    return { ...shown, pending: isAwaited ? "Waiting to hear from every cluster" : undefined };
+    if (isFinished) return shown;
+    if (stages.some(({ clusters }) => clusters.length > 0))
+      return { ...shown, pending: "Waiting to hear from every cluster" };
+    if (state.clusters.length === 0) return shown;
+    const names = someOf(state.clusters.map(({ name }) => name));
+    return {
+      ...shown,
+      pending: `The rollout is unfinished, and BindingPolicy ${plan.metadata.name} no longer selects ${names}`,
+    };
   }
-  const pending = waitOf(current, plan.metadata.name, isHeld);
+  const pending = waitOf(current, plan.metadata.name, obstacle);
   const { token, stage } = current;
   if (!token) return { ...shown, pending };
   const waiting = someOf(namesOf(current.clusters, "waiting"), undefined, 20);

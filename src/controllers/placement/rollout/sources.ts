@@ -1,7 +1,8 @@
 // Which content each cluster is given. Only a state that is stored counts, so a crash never lets a cluster go early.
 import { defineMemo } from "../../../runtime/index.js";
 import type { ClusterRecord, RolloutState } from "./api.js";
-import { formerPlanOf, termsOfPlan } from "./plans.js";
+import { undoShownBy } from "./history.js";
+import { formerPlanOf, planOf, termsOfPlan } from "./plans.js";
 import { draftOf, isIntact, planId } from "./revisions.js";
 import { PLAIN, storedVariant, variantOf } from "./variants.js";
 
@@ -26,8 +27,10 @@ interface Assignments extends Pick<RolloutState, "revision" | "hub"> {
 /** Without health and times, so that their changes concern no object. */
 const assignmentsOf = defineMemo({
   name: "revisions assigned by",
-  compute(read, plan: string): Assignments | undefined {
-    const state = read.stateOf(planId(plan)) as RolloutState | undefined;
+  compute(read, name: string): Assignments | undefined {
+    const stored = read.stateOf(planId(name)) as RolloutState | undefined;
+    const plan = stored ? undefined : planOf(name, read);
+    const state = plan ? undoShownBy(plan) : stored;
     if (!state) return undefined;
     const clusters = new Map(state.clusters.map(({ name, revision, variant }) => [name, { revision, variant }]));
     return { revision: state.revision, hub: state.hub, clusters };

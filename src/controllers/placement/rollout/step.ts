@@ -5,7 +5,7 @@ import type { BindingPolicy } from "../api.js";
 import { advance, type Rollout, type RolloutFacts } from "./advance.js";
 import { parseUndo, UNDO, type DeliveryPlan, type RolloutState, type Stage } from "./api.js";
 import { currentIn, cut, lastGoodIn, revisionsIn, trimmed, undo } from "./history.js";
-import { factsOf } from "./progress.js";
+import { factsOf, isStillServed } from "./progress.js";
 import { failuresIn, reportOf } from "./report.js";
 import { attachmentsOf, draftOf, isIntact, listingOf } from "./revisions.js";
 import { variantOf } from "./variants.js";
@@ -58,6 +58,7 @@ function rolloutFacts(input: Input, former: RolloutState | undefined): RolloutFa
     isSuspended: isSuspended(plan) || isSuspended(policy) || hub === "",
     isHeld: stages.some(({ clusters }) => clusters.some(({ isHeld }) => isHeld)),
     variantOf: (revision, cluster) => variantKey(input, revision, cluster),
+    isStillServed: (cluster) => read.memo(isStillServed, name, cluster),
     now: read.now(),
     passed: (time) => read.passed(time),
   };
@@ -111,6 +112,14 @@ function lostRevisions({ plan, read }: Input, state: RolloutState, hub: string |
   });
 }
 
+/** What keeps every stage from starting, to follow "while". */
+function obstacleTo({ plan, policy }: Input, { isHeld }: RolloutFacts): string | undefined {
+  const { name } = plan.metadata;
+  if (isSuspended(plan)) return `DeliveryPlan ${name} is suspended`;
+  if (isSuspended(policy)) return `BindingPolicy ${name} is suspended`;
+  return isHeld ? `BindingPolicy ${name} has deletions held` : undefined;
+}
+
 export function step(input: Input, former: RolloutState | undefined): ParentResult<RolloutState> {
   const { plan, read } = input;
   const { name } = plan.metadata;
@@ -127,7 +136,7 @@ export function step(input: Input, former: RolloutState | undefined): ParentResu
   // Without stages the hub's content still goes out, so it is no longer known which revision a cluster has.
   if (faults.length > 0 && !facts.isStaged) state.clusters = [];
 
-  const report = reportOf(plan, { ...rollout, state }, facts.isHeld);
+  const report = reportOf(plan, { ...rollout, state }, obstacleTo(input, facts));
   // What the stored state names must stay until the next is stored.
   const revisions = new Set([...revisionsIn(former), ...revisionsIn(state)]);
   const attachments = attachmentsOf(name, revisions, draft, read);
