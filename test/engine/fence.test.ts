@@ -68,9 +68,18 @@ it.each([
   };
   await cluster.apply(app(ns, "web", {}));
   const { proxy } = await cluster.operator({ controllers: [controller({ derive })] });
-  await cluster.untilReason("App", `${ns}/web`, "NeverSettles");
+  const problems = async () => (await cluster.get("App", `${ns}/web`)).status?.problems ?? [];
+  await eventually(async () => expect((await problems()).map(({ reason }) => reason)).toContain("NeverSettles"));
   expect(steps(proxy).length).toBeLessThan(40);
   await cluster.apply(app(ns, "web", { hold: true }));
+  // Each new name prunes the last one, and that may be enough for the brake.
+  await eventually(async () => {
+    const { status } = await cluster.get("App", `${ns}/web`);
+    const token = /approve=(\w+)/.exec(JSON.stringify(status))?.[1];
+    if (token)
+      await cluster.patch("App", `${ns}/web`, { metadata: { annotations: { "meshwright.dev/approve": token } } });
+    expect(status.problems ?? []).toEqual([]);
+  });
   await cluster.untilReason("App", `${ns}/web`);
 });
 

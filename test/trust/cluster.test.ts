@@ -84,9 +84,10 @@ describe("copies", () => {
   });
 
   it("leave a deselected namespace, or just our key where others added keys", async () => {
-    const { all } = await running();
+    // One stays selected, or the brake would take this for a mistake.
+    const { all } = await running({}, 3);
     await cluster.patch("ConfigMap", copyIn(all[1]), { data: { theirs: "1" } });
-    await cluster.apply(all.map((name) => namespace(name)));
+    await cluster.apply(all.slice(0, 2).map((name) => namespace(name)));
     await cluster.untilGone("ConfigMap", copyIn(all[0]));
     await eventually(async () =>
       expect((await cluster.get("ConfigMap", copyIn(all[1]))).data).toEqual({ theirs: "1" }),
