@@ -1,6 +1,6 @@
 import type { Client } from "./client.js";
 import { messageOf } from "./errors.js";
-import { readJson } from "./json.js";
+import { readJson } from "./replies.js";
 import { compareText, qualifiedPlural, type DiscoveredResource, type Discovery } from "./objects.js";
 
 interface AggregatedResource {
