@@ -13,14 +13,15 @@ import { fulfil } from "./fulfil.js";
 import { lossOf, upcomingLossOf } from "./losses.js";
 import { heldByAnother, notOurs, reserved, terminating } from "./problems.js";
 import { decideRemoval, decideUnclaimed } from "./release.js";
-import { isPaused } from "./waits.js";
+import { waitOf, type Wait } from "./waits.js";
 
 type Foreign = Live & { is: "foreign" };
 
 export function decide(facts: Facts): Verdict {
   try {
-    const free = inRemovalOrder(facts, decideFreely(facts));
-    const verdict = free.action?.write && isPaused(facts, free.action) ? paused(free) : free;
+    const free = withRank(facts, decideFreely(facts));
+    const wait = free.action && waitOf(facts, free.action);
+    const verdict = wait ? postponed(free, wait) : free;
     const due = lossOf(facts, free);
     const loss = due ?? upcomingLossOf(facts, free);
     // A suspended parent's change is judged when it is resumed, so that no hold's time runs meanwhile.
@@ -42,23 +43,20 @@ export function decide(facts: Facts): Verdict {
   }
 }
 
-/** Holds a deletion back until it is its turn, and has later ones wait for an object that goes, or may. */
-function inRemovalOrder(facts: Facts, verdict: Verdict): Verdict {
+/** Has later deletions wait for an object that goes, or may. */
+function withRank(facts: Facts, verdict: Verdict): Verdict {
   const rank = facts.claims.length === 0 && verdict.standing !== "accepted" ? facts.rank : undefined;
   if (!rank) return verdict;
   const { stuck } = facts;
-  const leaves = { rank, stuck };
-  if (stuck) return { ...verdict, leaves, cleanup: stuck };
-  const waits = verdict.goes === "pruned" && verdict.action && facts.awaitsEarlier;
-  return waits ? { ...verdict, leaves, action: undefined, cleanup: "pending" } : { ...verdict, leaves };
+  return { ...verdict, leaves: { rank, stuck }, cleanup: stuck ?? verdict.cleanup };
 }
 
-function paused({ standing, outcome, winner, cleanup, leaves }: Verdict): Verdict {
+function postponed({ action, ...verdict }: Verdict, wait: Wait): Verdict {
+  const { outcome, cleanup } = verdict;
+  if (wait.for !== "pause") return { ...verdict, cleanup: cleanup && wait.outcome };
   return {
-    leaves,
-    standing,
+    ...verdict,
     outcome: outcome === "pending" ? "blocked" : outcome,
-    winner,
     cleanup: cleanup === "pending" ? "blocked" : cleanup,
   };
 }
@@ -67,7 +65,7 @@ function meanwhileOf(facts: Facts): Action | undefined {
   const { seen, leaving } = facts;
   const action =
     leaving && seen.is === "ours" && isOwnedBy(seen.mark, leaving) ? fulfil(facts, seen, leaving).action : undefined;
-  return action && !isPaused(facts, action) ? action : undefined;
+  return action && !waitOf(facts, action) ? action : undefined;
 }
 
 function decideFreely(facts: Facts): Verdict {

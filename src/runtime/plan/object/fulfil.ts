@@ -8,7 +8,7 @@ import type { Facts, Live, Purpose, Verdict } from "../facts.js";
 import { restlessProblem, yieldedProblem } from "./history.js";
 import { mutated } from "./problems.js";
 import { recreation, withdraw } from "./release.js";
-import { hasLostNeed, isClaimPaused, waitOf } from "./waits.js";
+import { hasLostNeed, waitOf } from "./waits.js";
 
 function sameOwnership(mark: Mark, wanted: Mark): boolean {
   const fields = ["instance", "controller", "parent", "item", "deletion"] as const;
@@ -90,24 +90,27 @@ export function fulfil(facts: Facts, live: Live | undefined, claim: Claim): Verd
 
 function towards(facts: Facts, live: Live | undefined, claim: Claim): Verdict {
   const { failure, fight } = facts.history;
-  const wait = waitOf(facts, claim);
+  const purpose = purposeOf(facts, live, claim);
+  const wait = waitOf(facts, { purpose, claim });
   const hasObstacle = wait?.for === "object";
   const isBlocked = wait?.outcome === "blocked";
-  const isStuck = isBlocked || failure?.problem !== undefined || isClaimPaused(facts, claim);
+  const isStuck = isBlocked || failure?.problem !== undefined || wait?.isPaused === true;
   const cannotRevoke = claim.output.revokes && isStuck;
   const mustGo = live?.is === "ours" && (cannotRevoke || ((hasObstacle || isStuck) && hasLostNeed(facts, live)));
   if (mustGo) {
     const withdrawal = withdraw(facts, live);
     // Removing it and updating it both close the door, so each is tried in turn.
-    if (hasObstacle || (withdrawal.action && failure?.attempt !== "withdraw")) return { ...withdrawal, winner: claim };
+    const isItsTurn = failure?.attempt !== "withdraw" && !waitOf(facts, withdrawal.action);
+    if (hasObstacle || isItsTurn) return { ...withdrawal, winner: claim };
   }
+  const { outcome = "pending" } = wait ?? {};
 
   // These waits end by themselves, so nothing that needs the object is given up meanwhile.
-  if (wait?.for === "watch" || wait?.for === "ledger")
-    return { standing: "pending", outcome: wait.outcome, winner: claim };
+  if (wait?.for === "watch" || wait?.for === "ledger") return { standing: "pending", outcome, winner: claim };
   const isRepairOutOfSight = hasObstacle ? isBlocked : isStuck;
   const standing = mustGo || (isRepairOutOfSight && isDamaged(facts, live, claim)) ? "lost" : "pending";
-  if (wait) return { standing, outcome: wait.outcome, winner: claim };
+  // A paused write is decided all the same, since the brake must know what it would do.
+  if (wait && wait.for !== "pause") return { standing, outcome, winner: claim };
   const recreate = live?.is === "ours" && recreation(facts, live, claim);
   if (recreate) {
     // What it owns stays if that is orphaned, a StatefulSet's claims too.
@@ -118,6 +121,6 @@ function towards(facts: Facts, live: Live | undefined, claim: Claim): Verdict {
     standing,
     outcome: failure?.problem ?? fight?.problem ?? restlessProblem(facts, claim) ?? "pending",
     winner: claim,
-    action: { purpose: purposeOf(facts, live, claim), write: live ? updateOf(live, claim) : creationOf(claim), claim },
+    action: { purpose, write: live ? updateOf(live, claim) : creationOf(claim), claim },
   };
 }

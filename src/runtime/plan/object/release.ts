@@ -5,14 +5,9 @@ import { asksToBeKept, MARK, type Mark } from "../../api/mark.js";
 import type { Claim } from "../claim.js";
 import { remainder, withAnnotation } from "./content.js";
 import type { Action, Facts, Live, RemovalWish, Verdict } from "../facts.js";
-import { pruningHeld } from "./problems.js";
-import { hasLostNeed, waitOfRemoval } from "./waits.js";
+import { hasLostNeed } from "./waits.js";
 
 type Ours = Live & { is: "ours" };
-
-/** An object goes only when nothing of ours needs it, nor could. */
-const isUnneeded = (facts: Facts, { object }: Ours): boolean =>
-  !object.metadata.deletionTimestamp && !facts.isNeeded && facts.areOutputsKnown;
 
 /** Whether it stays when it is no longer wanted. */
 export const isRetained = (facts: Facts, { mark, object }: Ours): boolean =>
@@ -23,9 +18,9 @@ function deletion({ kind }: Facts, { object: live, mark }: Ours, purpose: "prune
   return { purpose, write: object ? { verb: "replace", live, object } : { verb: "delete", live } };
 }
 
-/** Removes an object that is unsafe as it stands. No doubt about wishes delays that. */
-export function withdraw(facts: Facts, live: Ours): Verdict {
-  const action = isUnneeded(facts, live) ? deletion(facts, live, "withdraw") : undefined;
+/** Removes an object that is unsafe as it stands. */
+export function withdraw(facts: Facts, live: Ours): Verdict & { action: Action } {
+  const action = deletion(facts, live, "withdraw");
   return { standing: "lost", outcome: facts.history.failure?.problem ?? "pending", action, goes: "withdrawn" };
 }
 
@@ -67,10 +62,8 @@ export function decideUnclaimed(facts: Facts, live: Ours): Verdict {
   }
   if (fate.is === "orphaned" && !fate.isGraceOver) return stays;
 
-  const goes: Verdict = { ...waits, goes: "pruned" };
-  if (!isUnneeded(facts, live) || facts.doubtedControllers.has(mark.controller)) return goes;
-  if (mark.shared && !facts.areWishesKnown) return { ...goes, cleanup: pruningHeld(facts) };
-  return { ...goes, cleanup, action: deletion(facts, live, fate.is === "orphaned" ? "sweep" : "prune") };
+  const action = deletion(facts, live, fate.is === "orphaned" ? "sweep" : "prune");
+  return { ...waits, goes: "pruned", cleanup, action };
 }
 
 /** Someone else's object, which goes only as it was judged. */
@@ -79,8 +72,6 @@ export function decideRemoval(facts: Facts, live: AnyObject | undefined, removal
   const done: Verdict = { standing: "pending", outcome: "inStep" };
   if (!live || live.metadata.deletionTimestamp) return done;
   if (live.metadata.uid !== judged.metadata.uid || live.metadata.generation !== judged.metadata.generation) return done;
-  const wait = waitOfRemoval(facts, removal);
-  if (wait) return { ...done, cleanup: wait.outcome };
   const cleanup = facts.history.failure?.problem ?? "pending";
   return { ...done, cleanup, action: { purpose: "remove", write: { verb: "delete", live } } };
 }

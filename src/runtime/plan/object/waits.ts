@@ -1,10 +1,10 @@
-// Why a write waits: for other objects, for a watch or a record, for a suspension to end, or for its stage to begin.
-import { idOf, isStateItem, parentKey, type ParentId } from "../../api/mark.js";
+// Why a write waits. Every reason is here, and `waitOf` is the only way to ask.
+import { idOf, isStateItem, parentKey, type Mark, type ParentId } from "../../api/mark.js";
 import { asRef } from "../../api/output.js";
 import type { Problem } from "../../api/problem.js";
 import { addressesOf, type Claim } from "../claim.js";
 import type { Action, Facts, Live, Neighbour, Outcome, RemovalWish } from "../facts.js";
-import { waitsForHealth } from "./problems.js";
+import { pruningHeld, waitsForHealth } from "./problems.js";
 
 const UNDECIDED: Neighbour = {
   standing: "pending",
@@ -65,13 +65,20 @@ const isAnyDoubted = (facts: Facts, addresses: readonly string[]): boolean =>
   addresses.some((address) => facts.doubtedAddresses.has(address));
 
 export interface Wait {
-  for: "object" | "health" | "watch" | "ledger";
-  /** What those who want the write are told meanwhile. */
-  outcome: Outcome;
+  /** `dependants` are the objects that need this one. A `pause` lasts while its parent is suspended, or until its stage. */
+  for: "object" | "health" | "watch" | "ledger" | "dependants" | "wishes" | "removal order" | "pause";
+  /** What the parent is told meanwhile. Undefined leaves it Ready. */
+  outcome?: Outcome;
+  /** Whether it is paused, whatever else it waits for. */
+  isPaused?: boolean;
 }
 
-/** What a claim's write waits for, if anything. A pause comes on top: the brake must know what a paused write would do. */
-export function waitOf(facts: Facts, claim: Claim): Wait | undefined {
+/** What `waitOf` must know of a write. */
+type Intent = Pick<Action, "purpose" | "claim">;
+
+const failureOrPending = ({ history }: Facts): Outcome => history.failure?.problem ?? "pending";
+
+function beforeWriting(facts: Facts, claim: Claim): Wait | undefined {
   const obstacle = firstObstacle(facts, claim);
   if (obstacle && isHopeless(obstacle, claim.owner)) return { for: "object", outcome: "blocked" };
   if (obstacle) return { for: "object", outcome: obstacle.isLoading ? "loading" : "pending" };
@@ -82,16 +89,36 @@ export function waitOf(facts: Facts, claim: Claim): Wait | undefined {
   return undefined;
 }
 
-/** The same for the deletion of someone else's object. */
-export function waitOfRemoval(facts: Facts, { owner, needs }: RemovalWish): Wait | undefined {
+function beforeRemoving(facts: Facts, { owner, needs }: RemovalWish): Wait | undefined {
   const obstacle = firstUnmet(facts, needs, owner);
   if (obstacle) return { for: "object", outcome: isHopeless(obstacle, owner) ? "blocked" : "pending" };
   const isDoubted = facts.doubtedControllers.has(owner.controller) || isAnyDoubted(facts, needs);
-  return isDoubted ? { for: "watch", outcome: facts.history.failure?.problem ?? "pending" } : undefined;
+  return isDoubted ? { for: "watch", outcome: failureOrPending(facts) } : undefined;
+}
+
+/** A kind that is not listed may hide an object of ours that needs this one. */
+const mayBeNeeded = (facts: Facts): boolean => facts.isNeeded || !facts.areOutputsKnown;
+
+function beforePruning(facts: Facts, mark: Mark): Wait | undefined {
+  if (mayBeNeeded(facts)) return { for: "dependants" };
+  if (facts.doubtedControllers.has(mark.controller)) return { for: "watch" };
+  if (mark.shared && !facts.areWishesKnown) return { for: "wishes", outcome: pruningHeld(facts) };
+  if (facts.claims.length === 0 && facts.awaitsEarlier) return { for: "removal order", outcome: "pending" };
+  return undefined;
+}
+
+function prerequisiteOf(facts: Facts, { purpose, claim }: Intent): Wait | undefined {
+  const { seen, removal } = facts;
+  if (claim) return beforeWriting(facts, claim);
+  if (purpose === "remove" && removal) return beforeRemoving(facts, removal);
+  if ((purpose === "prune" || purpose === "sweep") && seen.is === "ours") return beforePruning(facts, seen.mark);
+  // What is withdrawn is unsafe as it stands, so no doubt about wishes or watches delays that.
+  if (purpose === "withdraw" && mayBeNeeded(facts)) return { for: "dependants", outcome: failureOrPending(facts) };
+  return undefined;
 }
 
 /** An object that an active parent wants too is written for that one. */
-export function isClaimPaused({ claims, suspended, waiting, fulfilled }: Facts, claim: Claim): boolean {
+function isClaimPaused({ claims, suspended, waiting, fulfilled }: Facts, claim: Claim): boolean {
   const isSuspended = ({ owner }: Claim): boolean => suspended.has(parentKey(owner));
   if (claim.policy.closesDoor) return false;
   // To restore what it was seen to have gives it nothing new.
@@ -100,12 +127,19 @@ export function isClaimPaused({ claims, suspended, waiting, fulfilled }: Facts, 
   return isSuspended(claim) && claims.every((other) => isSuspended(other) || !other.wantsSameAs(claim));
 }
 
-/** What closes a door never waits. */
-export function isPaused(facts: Facts, { purpose, claim }: Action): boolean {
+/** What closes a door is never paused. */
+function isPaused(facts: Facts, { purpose, claim }: Intent): boolean {
   if (claim) return isClaimPaused(facts, claim);
   const { seen, removal } = facts;
   if (purpose === "withdraw" || (purpose === "prune" && facts.isDoor)) return false;
   if (purpose === "prune" && seen.is === "ours" && facts.waiting.has(seen.mark)) return true;
   const parent = seen.is === "ours" ? seen.mark : removal?.owner;
   return parent !== undefined && facts.suspended.has(parentKey(parent));
+}
+
+/** What an action waits for, if anything. A read never waits. */
+export function waitOf(facts: Facts, action: Intent): Wait | undefined {
+  if (action.purpose === "read") return undefined;
+  const prerequisite = prerequisiteOf(facts, action);
+  return isPaused(facts, action) ? { for: "pause", ...prerequisite, isPaused: true } : prerequisite;
 }
