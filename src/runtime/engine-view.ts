@@ -79,9 +79,9 @@ export class EngineView implements View {
   }
 
   objects(): ObjectView[] {
-    const { tables, decisions } = this.stages.planner;
+    const { tables, decisions, gate } = this.stages.planner;
     return [...tables.sightings.places()].map(({ address, kind, name, sighting }) => {
-      const { verdict, fulfilled, history, isRunning = false } = decisions.at(address) ?? {};
+      const { verdict, fulfilled, history } = decisions.at(address) ?? {};
       const { claims } = tables.demands.at(address);
       const isFulfilled = !kind.report && fulfilled && verdict?.standing === "accepted" && claims.includes(fulfilled);
       return {
@@ -90,7 +90,7 @@ export class EngineView implements View {
         mark: markIn(sighting),
         claims: claims.map((claim) => this.claimView(claim)),
         fulfilled: isFulfilled ? { item: fulfilled.item, desired: fulfilled.desired } : undefined,
-        isUnfinished: isRunning || history?.failure !== undefined,
+        isUnfinished: gate.isRunning(address) || history?.failure !== undefined,
       };
     });
   }

@@ -71,7 +71,7 @@ const TIDY_INTERVAL_MS = 5000;
 /** Joins the stages, and runs them in order: inputs, derivations, decisions, the gate, the writer. */
 export class Engine {
   readonly view: View;
-  readonly gate: Pick<Gate, "isOpen" | "guard" | "propose">;
+  readonly gate: Pick<Gate, "isOpen" | "guard" | "propose" | "stepAt" | "isRunning">;
   private readonly turns: Turns;
   private readonly graph: Graph;
   private readonly cache: Cache;
@@ -236,10 +236,9 @@ export class Engine {
   }
 
   private check(): void {
-    const knows = (step: Step): boolean =>
-      this.planner.gate.has(step) || this.writer.jobs.get(step.address)?.step === step;
+    const isWithWriter = (step: Step): boolean => this.writer.jobs.get(step.address)?.step === step;
     const faults = [
-      ...planFaults(this.planner, knows),
+      ...planFaults(this.planner, isWithWriter),
       ...[...this.runners.values()].flatMap((runner) => [...deriveFaults(runner)]),
     ];
     // A deadline that has come meanwhile rightly changes a decision.

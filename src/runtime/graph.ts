@@ -1,6 +1,6 @@
 // Tracked reads: a computation runs again when something that it read changes.
 import type { Problem, Ref } from "./api/problem.js";
-import { equal } from "./values.js";
+import { equal, setOrDelete } from "./values.js";
 
 /** One input of a derivation, for `explain`. */
 export interface Reading {
@@ -258,8 +258,7 @@ export class Table<K, V> {
   /** Undefined removes the key. */
   set(key: K, value: V | undefined): void {
     if (equal(value, this.values.get(key))) return;
-    if (value === undefined) this.values.delete(key);
-    else this.values.set(key, value);
+    setOrDelete(this.values, key, value);
     this.touch(key);
   }
 

@@ -61,11 +61,15 @@ export function ensure<K, V>(
   return value;
 }
 
+export function setOrDelete<K, V>(map: Map<K, V>, key: K, value: V | undefined): void {
+  if (value === undefined) map.delete(key);
+  else map.set(key, value);
+}
+
 /** Changes a count, which is dropped at zero. */
 export function bump<K>(counts: Map<K, number>, key: K, change: number): void {
   const total = (counts.get(key) ?? 0) + change;
-  if (total === 0) counts.delete(key);
-  else counts.set(key, total);
+  setOrDelete(counts, key, total === 0 ? undefined : total);
 }
 
 /** Orders rivals: oldest first, one that has no creation time last, then by namespace and name. */

@@ -3,7 +3,7 @@ import { matchesSelector, type LabelSelector } from "../../kube/selectors.js";
 import type { Kind } from "../api/kind.js";
 import { describeRef, refTo } from "../api/problem.js";
 import { Source, trackKey, type Computation, type Reading } from "../graph.js";
-import { ensure } from "../values.js";
+import { ensure, setOrDelete } from "../values.js";
 import { differsMeaningfully } from "./shrink.js";
 
 export interface Change {
@@ -74,8 +74,7 @@ export class Store {
     const before = this.objects.get(key);
     const namespace = (after ?? before)?.metadata.namespace;
     if (!before && !after) return;
-    if (after) this.objects.set(key, after);
-    else this.objects.delete(key);
+    setOrDelete(this.objects, key, after);
     if (namespace && !(before && after)) this.fileUnder(namespace, key, after !== undefined);
 
     const source = this.readers.get(key);

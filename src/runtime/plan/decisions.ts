@@ -6,7 +6,7 @@ import { NONE, type Claim } from "./claim.js";
 import { asSucceeded } from "./tables/completions.js";
 import { decide } from "./object/decide.js";
 import type { Echoes } from "./tables/echoes.js";
-import type { Action, History, Neighbour, PendingLoss, Proposer, Step, StepResult, Verdict } from "./facts.js";
+import type { Action, History, Neighbour, Proposer, Step, StepResult, Verdict } from "./facts.js";
 import type { Gate } from "./gate.js";
 import { historyAfter, type Pace } from "./object/history.js";
 import { asIncidental, type Outcomes } from "./tables/outcomes.js";
@@ -21,9 +21,6 @@ export interface Decision {
   verdict?: Verdict;
   history: History;
   fulfilled?: Claim;
-  /** The step that is proposed, or under way. */
-  step?: Step;
-  isRunning: boolean;
 }
 
 export interface DecisionsHost {
@@ -70,7 +67,7 @@ export class Decisions implements Proposer {
     if (known?.fulfilled) this.tables.completions.observe(this.tables.sightings.place(address), known.fulfilled);
     if (known) return known.computation.invalidate();
     const computation = this.host.graph.add(Stage.Decision, (self) => this.run(address, self));
-    this.byAddress.set(address, { computation, history: NO_HISTORY, isRunning: false });
+    this.byAddress.set(address, { computation, history: NO_HISTORY });
   }
 
   /** Whether an address is known to be wanted again, or to hold nothing of ours. */
@@ -79,20 +76,15 @@ export class Decisions implements Proposer {
     const feed = sightings.feedOf(parseAddress(address).type, reader);
     if (feed?.unknown) return feed.absent;
     const place = sightings.place(address);
-    const decision = this.byAddress.get(address);
-    const { standing, action, isSpared, loss } = decision?.verdict ?? {};
-    if (loss || decision?.isRunning) return false;
+    const { standing, action, isSpared, loss } = this.byAddress.get(address)?.verdict ?? {};
+    if (loss || this.host.gate.isRunning(address)) return false;
     if (!place || !markIn(place.sighting)) return place?.sighting.is !== "doubted";
     if (liveIn(place.sighting)?.object.metadata.deletionTimestamp) return true;
     const isWanted = demands.at(address).claims.length > 0 && (standing === "accepted" || action?.claim !== undefined);
     return isWanted || isSpared === true;
   }
 
-  started(step: Step): void {
-    const { address, claim, author, purpose } = step;
-    this.host.gate.brake.started(step);
-    const decision = this.byAddress.get(address);
-    if (decision) decision.isRunning = true;
+  started({ address, claim, author, purpose }: Step): void {
     const { order } = this.tables;
     if (author && purpose !== "read") this.host.echoes.begin(address, author);
     if (claim) order.link(address, [...order.needsOf(address), ...claim.needs]);
@@ -110,8 +102,6 @@ export class Decisions implements Proposer {
     const now = deadlines.clock.now();
     decision.history = historyAfter(decision.history, step, this.asCached(step, result), now, decision.fulfilled);
     if (step.purpose === "withdraw" && result.is === "done") decision.fulfilled = undefined;
-    decision.step = undefined;
-    decision.isRunning = false;
     this.changed(address);
   }
 
@@ -132,8 +122,9 @@ export class Decisions implements Proposer {
     const place = sightings.place(address);
     const mark = place && markIn(place.sighting);
     const needs = mark?.needs?.filter((need) => sightings.trackAddress(need, self)) ?? NONE;
-    order.link(address, decision.isRunning ? [...needs, ...order.needsOf(address)] : needs);
-    if (decision.isRunning) {
+    const isRunning = this.host.gate.isRunning(address);
+    order.link(address, isRunning ? [...needs, ...order.needsOf(address)] : needs);
+    if (isRunning) {
       if (place) this.publishWhileRunning(place, decision);
       return true;
     }
@@ -174,7 +165,7 @@ export class Decisions implements Proposer {
     this.publish(place, holder ? whileHeld(place, verdict, holder) : verdict);
     const stepFor = (taken: Action): Step => this.stepFor(place, taken, decision.history);
     const step = action && stepFor(action);
-    this.propose(address, decision, step && meanwhile ? { ...step, meanwhile: stepFor(meanwhile) } : step, loss);
+    this.host.gate.propose(address, step && meanwhile ? { ...step, meanwhile: stepFor(meanwhile) } : step, loss);
   }
 
   private stepFor({ address, kind, name, sighting }: Place, action: Action, history: History): Step {
@@ -196,11 +187,6 @@ export class Decisions implements Proposer {
       proposer: this,
       ...action,
     };
-  }
-
-  private propose(address: string, decision: Decision, step: Step | undefined, loss?: PendingLoss): void {
-    this.host.gate.propose(address, step, decision.step, loss);
-    decision.step = step;
   }
 
   /** Tells the claims how they stand, and other decisions how the object does. */
@@ -264,7 +250,7 @@ export class Decisions implements Proposer {
   }
 
   private drop(address: string, decision: Decision): void {
-    this.propose(address, decision, undefined);
+    this.host.gate.propose(address, undefined);
     this.host.outcomes.setCleanup(address, undefined);
     this.host.outcomes.workloads.setLeftover(address, undefined);
     this.tables.removals.set(address, undefined);

@@ -228,7 +228,7 @@ export type Step = Action & {
 
 /** Who is told what becomes of a step. */
 export interface Proposer {
-  started(step: Step): void;
+  started?(step: Step): void;
   finished(step: Step, result: StepResult): void;
 }
 

@@ -207,7 +207,7 @@ export class Planner implements PlannerInput, OutputWatches, Progress {
       const mark = markIn(sighting);
       yield {
         claimedAs: demands.at(address).claims[0]?.output.kind,
-        isInUse: demands.isWanted(address) || sightings.isRead(address) || !!this.decisions.at(address)?.isRunning,
+        isInUse: demands.isWanted(address) || sightings.isRead(address) || this.gate.isRunning(address),
         mayNeedPruning: mark?.deletion !== "Never",
         parent: mark?.parent,
       };

@@ -5,9 +5,9 @@ import type { Step } from "./facts.js";
 import type { Planner } from "./planner.js";
 import { liveIn, markIn } from "./tables/sightings.js";
 
-/** What a fresh count or a fresh decision contradicts. `knows` says whether the gate or the writer has a step. */
-export function* planFaults(planner: Planner, knows: (step: Step) => boolean): Iterable<string> {
-  const { tables, decisions, outcomes } = planner;
+/** What a fresh count or a fresh decision contradicts. */
+export function* planFaults(planner: Planner, isWithWriter: (step: Step) => boolean): Iterable<string> {
+  const { tables, decisions, outcomes, gate } = planner;
   const { sightings, demands, order } = tables;
   const asked = [...demands.all()];
   const places = [...sightings.places()];
@@ -40,14 +40,15 @@ export function* planFaults(planner: Planner, knows: (step: Step) => boolean): I
     if (wanted.mentions !== (mentions.get(address) ?? 0)) yield `the mentions of ${address} are miscounted`;
     if (order.isNeeded(address) !== needed.has(address)) yield `those that need ${address} are miscounted`;
     if (!decision?.verdict) yield `${address} was never decided`;
-    else if (!decision.isRunning) {
+    else if (!gate.isRunning(address)) {
       const was = decision.verdict;
       const is = decisions.verdictOn(place, decision, UNTRACKED);
       const gist = ({ standing, action }: typeof was): string => `${standing}, ${action?.purpose ?? "no action"}`;
       if (!equal({ ...was, threw: undefined }, { ...is, threw: undefined })) {
         yield `a change to ${address} was missed: it was decided as ${gist(was)}, and is ${gist(is)}`;
       }
-      if (decision.step && !knows(decision.step)) yield `the step for ${address} is lost`;
+      const step = gate.stepAt(address);
+      if (step && !gate.has(step) && !isWithWriter(step)) yield `the step for ${address} is lost`;
     }
   }
 }

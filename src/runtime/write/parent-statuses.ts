@@ -23,7 +23,7 @@ export interface StatusHost {
   clock: Clock;
   events: StatusEvents;
   observer: Observer;
-  gate: Pick<Gate, "isOpen" | "propose">;
+  gate: Pick<Gate, "isOpen" | "propose" | "stepAt" | "isRunning">;
   view: Pick<View, "isCurrent" | "parent" | "hold">;
   /** Asks for a turn, in which what has been proposed is sent. */
   wake(): void;
@@ -33,9 +33,6 @@ export interface StatusHost {
 
 interface Progress {
   uid?: string;
-  /** The step that is proposed, or under way. */
-  step?: Step;
-  isRunning: boolean;
   busySince?: number;
   history: StatusHistory;
   slowdown?: Problem;
@@ -58,10 +55,12 @@ const BATCH_MS = 50;
 /** Work that takes less than this never shows, so one repaired object costs no status write. */
 const BUSY_MS = 2000;
 
+const addressOfStatus = (id: ParentId): string => `status of ${parentKey(id)}`;
+
 function progressAtStart(parent: ParentView): Progress {
   const standard = hasStandardStatus(parent) ? ["Ready", "Healthy", "Reconciling", "Stalled"] : [];
   const conditions = new Set([...standard, ...(parent.controller.conditions ?? [])]);
-  return { uid: parent.object.metadata.uid, isRunning: false, history: {}, announced: new Set(), conditions };
+  return { uid: parent.object.metadata.uid, history: {}, announced: new Set(), conditions };
 }
 
 /** Proposes a step for each parent whose stored status is out of date. It is sent as any other. */
@@ -73,24 +72,26 @@ export class ParentStatuses {
   constructor(private readonly host: StatusHost) {}
 
   schedule(id: ParentId, delayMs = BATCH_MS): void {
-    const key = parentKey(id);
-    if (this.timers.has(key)) return;
+    const address = addressOfStatus(id);
+    if (this.timers.has(address)) return;
     const fire = (): void => {
-      this.timers.delete(key);
+      this.timers.delete(address);
       const { gate, view } = this.host;
       // A standby keeps only the parents that it will have to look at when it leads.
-      const isOfInterest = gate.isOpen() || this.progress.has(key) || (view.parent(id) ?? view.hold(id));
-      if (isOfInterest) this.due.set(key, id);
-      else this.due.delete(key);
+      const isOfInterest = gate.isOpen() || this.progress.has(address) || (view.parent(id) ?? view.hold(id));
+      if (isOfInterest) this.due.set(address, id);
+      else this.due.delete(address);
       this.host.wake();
     };
-    this.timers.set(key, this.host.clock.after(delayMs, fire));
+    this.timers.set(address, this.host.clock.after(delayMs, fire));
   }
 
   /** A status that is slowed on purpose is no work to wait for. */
   get idle(): boolean {
-    const isAtRest = ({ step, slowdown, isRunning }: Progress): boolean => !step || (!!slowdown && !isRunning);
-    return this.timers.size + this.due.size === 0 && [...this.progress.values()].every(isAtRest);
+    const { gate } = this.host;
+    const isAtRest = ([address, { slowdown }]: [string, Progress]): boolean =>
+      slowdown ? !gate.isRunning(address) : !gate.stepAt(address);
+    return this.timers.size + this.due.size === 0 && [...this.progress].every(isAtRest);
   }
 
   /** Call at the end of each turn. In the middle of one, the totals are not facts. */
@@ -98,37 +99,34 @@ export class ParentStatuses {
     const { gate, view } = this.host;
     if (this.due.size === 0 || !gate.isOpen() || !view.isCurrent()) return;
     const trigger = { steps: 0 };
-    for (const [key, id] of this.due) {
-      this.due.delete(key);
-      if (this.progress.get(key)?.isRunning) this.schedule(id);
-      else this.reviewOne(key, id, trigger);
+    for (const [address, id] of this.due) {
+      this.due.delete(address);
+      if (gate.isRunning(address)) this.schedule(id);
+      else this.reviewOne(address, id, trigger);
     }
   }
 
-  private reviewOne(key: string, id: ParentId, trigger: Trigger): void {
+  private reviewOne(address: string, id: ParentId, trigger: Trigger): void {
     const { view, events } = this.host;
     const parent = view.parent(id);
-    const former = this.progress.get(key);
-    if (former) this.propose(former, undefined);
+    const former = this.progress.get(address);
+    if (this.host.gate.stepAt(address)) this.propose(address, undefined);
     if (!parent) {
-      this.progress.delete(key);
+      this.progress.delete(address);
       // A parent that is gone has no status, so its hold is only an Event.
       const hold = view.hold(id);
       if (hold) events.warn(hold.ref, hold.ref, holdProblem(hold));
     }
     if (!parent?.isReportable) return;
     const progress = former && former.uid === parent.object.metadata.uid ? former : progressAtStart(parent);
-    this.progress.set(key, progress);
+    this.progress.set(address, progress);
     const step = this.isWorthTelling(parent, progress) ? this.stepFor(parent, progress, trigger) : undefined;
-    if (step) this.propose(progress, step);
+    if (step) this.propose(address, step);
     else progress.history = { ...progress.history, echo: undefined };
   }
 
-  private propose(progress: Progress, step: Step | undefined): void {
-    const address = (step ?? progress.step)?.address;
-    if (!address) return;
-    this.host.gate.propose(address, step, progress.step);
-    progress.step = step;
+  private propose(address: string, step: Step | undefined): void {
+    this.host.gate.propose(address, step);
     this.host.wake();
   }
 
@@ -154,7 +152,7 @@ export class ParentStatuses {
     const { controller, id } = parent;
     const cached = parent.object as AnyObject;
     return {
-      address: `status of ${parentKey(id)}`,
+      address: addressOfStatus(id),
       kind: controller.for,
       name: cached.metadata,
       author: id,
@@ -164,10 +162,7 @@ export class ParentStatuses {
       failure: progress.history.failure,
       judged: cached,
       trigger,
-      proposer: {
-        started: () => (progress.isRunning = true),
-        finished: (_, result) => this.finished(due, progress, result),
-      },
+      proposer: { finished: (_, result) => this.finished(due, progress, result) },
     };
   }
 
@@ -195,8 +190,6 @@ export class ParentStatuses {
   private finished(due: DueStatus, progress: Progress, result: StepResult): void {
     const { controller, id, object: before } = due.parent;
     const object = result.is === "unsent" ? undefined : result.found?.object;
-    progress.step = undefined;
-    progress.isRunning = false;
     // Only the watch may say that a parent has gone, since it also checks that the CRD has not.
     const learnt = object && this.host.learn(controller.for, object);
     if (result.is !== "done") return this.tryAgain(id, progress, result);

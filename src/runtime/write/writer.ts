@@ -1,13 +1,14 @@
 import { at, type Cancel, type Clock } from "../../kube/time.js";
 import type { Exclusion } from "../api/output.js";
 import type { Graph } from "../graph.js";
-import type { Batch, Step, StepResult } from "../plan/index.js";
+import type { Batch, Gate, Step, StepResult } from "../plan/index.js";
 import { ensure } from "../values.js";
 import { Lanes, type Lane } from "./lanes.js";
 import { Locks } from "./locks.js";
 import { send, type SendHost } from "./send.js";
 
 export interface WriterHost extends SendHost {
+  gate: Pick<Gate, "isOpen" | "started" | "finished">;
   clock: Clock;
   graph: Pick<Graph, "because">;
   /** Asks for `dispatch` to be called soon. */
@@ -124,7 +125,7 @@ export class Writer {
 
     this.byAddress.set(address, { is: "active", step, since });
     queue.active++;
-    step.proposer.started(step);
+    host.gate.started(step);
     const work = send(step, host).then((result) => {
       queue.active--;
       this.underWay.delete(work);
@@ -137,7 +138,7 @@ export class Writer {
 
   private finish(step: Step, result: StepResult): void {
     this.byAddress.delete(step.address);
-    this.host.graph.because(step.trigger, () => step.proposer.finished(step, result));
+    this.host.graph.because(step.trigger, () => this.host.gate.finished(step, result));
     this.locks.leave(step.address);
   }
 

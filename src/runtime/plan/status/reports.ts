@@ -23,7 +23,7 @@ export interface ReportsHost {
   graph: Graph;
   cache: Pick<Cache, "feed" | "learn">;
   fates: Pick<Fates, "parent" | "areWishesKnown">;
-  gate: Pick<Gate, "propose">;
+  gate: Pick<Gate, "propose" | "isRunning">;
   outcomes: Pick<Outcomes, "setCleanup">;
   now(): number;
 }
@@ -42,8 +42,6 @@ interface Subject {
   /** By derivation. */
   wishes: Map<string, { owner: ParentId; report: StatusReport }>;
   history: ReportHistory;
-  step?: Step;
-  isRunning: boolean;
 }
 
 /** Apart from the object's own, since it may be an output too. */
@@ -117,18 +115,12 @@ export class Reports implements Proposer {
     };
   }
 
-  started({ address }: Step): void {
-    (this.subjects.get(address) as Subject).isRunning = true;
-  }
-
   finished(step: Step, result: StepResult): void {
     const { address, kind, name, judged } = step;
     const subject = this.subjects.get(address) as Subject;
     if (result.is !== "unsent" && result.found)
       this.host.cache.learn(kind, name, result.found.object, judged?.metadata.uid);
     subject.history = reportHistoryAfter(subject.history, step, result, this.host.now());
-    subject.step = undefined;
-    subject.isRunning = false;
     subject.computation.invalidate();
   }
 
@@ -159,7 +151,6 @@ export class Reports implements Proposer {
       computation: this.host.graph.add(Stage.Decision, (self) => this.decide(address, self)),
       wishes: new Map(),
       history: {},
-      isRunning: false,
     }));
     subject.computation.invalidate();
     return subject;
@@ -168,13 +159,9 @@ export class Reports implements Proposer {
   private decide(address: string, self: Computation): boolean {
     const { fates, gate, outcomes } = this.host;
     const subject = this.subjects.get(address) as Subject;
-    if (subject.isRunning) return true;
-    const {
-      watch: { kind, feed },
-      name,
-      wishes,
-      history,
-    } = subject;
+    if (gate.isRunning(address)) return true;
+    const { watch, name, wishes, history } = subject;
+    const { kind, feed } = watch;
     self.track(feed.availability);
     const live = feed.absent ? undefined : feed.store.objects.get(nameKey(name));
     const wish = [...wishes.values()].find(
@@ -201,8 +188,7 @@ export class Reports implements Proposer {
       trigger: this.host.graph.trigger,
       proposer: this,
     };
-    gate.propose(address, step, subject.step);
-    subject.step = step;
+    gate.propose(address, step);
     outcomes.setCleanup(address, verdict?.problem && wish && { parent: wish.owner, outcome: verdict.problem });
     if (wishes.size === 0 && !live) {
       this.subjects.delete(address);

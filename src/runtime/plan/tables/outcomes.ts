@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { AnyObject } from "../../../kube/objects.js";
 import { isStateItem, parentKey, type ParentId } from "../../api/mark.js";
 import type { Problem } from "../../api/problem.js";
-import { bump, ensure, equal } from "../../values.js";
+import { bump, ensure, equal, setOrDelete } from "../../values.js";
 import type { Claim } from "../claim.js";
 import type { Outcome } from "../facts.js";
 import type { Workloads } from "./workloads.js";
@@ -63,8 +63,7 @@ export class Outcomes {
     const outcome = verdict && claim.output.kind.incidental ? asIncidental(verdict) : verdict;
     const before = this.claims.get(claim);
     if (equal(before, outcome)) return;
-    if (outcome) this.claims.set(claim, outcome);
-    else this.claims.delete(claim);
+    setOrDelete(this.claims, claim, outcome);
     this.count(claim.owner, outcome, isDesired(claim), 1);
     this.count(claim.owner, before, isDesired(claim), -1);
   }
@@ -72,8 +71,7 @@ export class Outcomes {
   setCleanup(address: string, cleanup: Cleanup | undefined): void {
     const before = this.cleanups.get(address);
     if (equal(before, cleanup)) return;
-    if (cleanup) this.cleanups.set(address, cleanup);
-    else this.cleanups.delete(address);
+    setOrDelete(this.cleanups, address, cleanup);
     if (cleanup) this.count(cleanup.parent, cleanup.outcome, false, 1);
     if (before) this.count(before.parent, before.outcome, false, -1);
   }

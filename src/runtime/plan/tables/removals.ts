@@ -6,7 +6,7 @@ import { isRemote, type Kind } from "../../api/kind.js";
 import { idOf, parentKey, type Mark, type ParentId } from "../../api/mark.js";
 import { describeRef, refTo, subjectOf, type Problem, type Ref } from "../../api/problem.js";
 import { Table, type Tracker } from "../../graph.js";
-import { bump } from "../../values.js";
+import { bump, setOrDelete } from "../../values.js";
 
 /** An ordinary finalizer has done its work by then. */
 export const TERMINATION_MS = 30_000;
@@ -71,8 +71,7 @@ export class Removals {
   /** `rank` is undefined for an object that stays, or has gone. */
   set(address: string, rank: RemovalRank | undefined, problem?: Problem): void {
     const before = this.ranks.get(address);
-    if (rank) this.ranks.set(address, rank);
-    else this.ranks.delete(address);
+    setOrDelete(this.ranks, address, rank);
     if (rank) this.count(rank, 1);
     if (before) this.count(before, -1);
 

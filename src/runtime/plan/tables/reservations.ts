@@ -3,6 +3,7 @@ import { at, type Clock } from "../../../kube/time.js";
 import { idOf, type ParentId } from "../../api/mark.js";
 import type { Reserved } from "../../api/reader.js";
 import { Table, UNTRACKED, type Tracker } from "../../graph.js";
+import { setOrDelete } from "../../values.js";
 import { ownerIn, liveIn, type Place } from "./sightings.js";
 
 type Reservation = Reserved<AnyObject> & { parent: ParentId };
@@ -46,8 +47,7 @@ export class Reservations {
   private set({ address, kind: { type } }: Place, reservation: Reservation | undefined): void {
     this.byAddress.set(address, reservation);
     const ofType = this.byType.get(type, UNTRACKED) ?? new Map<string, Reservation>();
-    if (reservation) ofType.set(address, reservation);
-    else ofType.delete(address);
+    setOrDelete(ofType, address, reservation);
     this.byType.set(type, ofType.size > 0 ? ofType : undefined);
     this.byType.touch(type);
   }

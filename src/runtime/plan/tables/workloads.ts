@@ -7,7 +7,7 @@ import { AILMENTS, type AilingWorkload } from "../../api/workloads.js";
 import type { ClusterProgress, ItemProgress, WorkloadTotals } from "../../api/workloads.js";
 import { trackKey, type Source, type Tracker } from "../../graph.js";
 import { differsMeaningfully, type Cache } from "../../inputs/index.js";
-import { ensure, equal } from "../../values.js";
+import { ensure, equal, setOrDelete } from "../../values.js";
 import type { Claim } from "../claim.js";
 import type { Outcome } from "../facts.js";
 import { described, Sums, totalsOf, worstFirst, type AilingClaim } from "./workload-sums.js";
@@ -66,8 +66,7 @@ export class Workloads {
     const before = this.entries.get(claim);
     if (!before && !output.health) return;
     const after = outcome && output.health && entryFor(claim, outcome, live);
-    if (after) this.entries.set(claim, after);
-    else this.entries.delete(claim);
+    setOrDelete(this.entries, claim, after);
     const isSame = equal(gistOf(before), gistOf(after));
     const readers = this.itemReaders.get(keyOf(owner, claim.item));
     if (readers && (!isSame || differsMeaningfully(output.kind, before?.object, after?.object))) readers.changed();
@@ -82,8 +81,7 @@ export class Workloads {
   setLeftover(address: string, leftover: Leftover | undefined): void {
     const before = this.leftovers.get(address);
     if (equal(before, leftover)) return;
-    if (leftover) this.leftovers.set(address, leftover);
-    else this.leftovers.delete(address);
+    setOrDelete(this.leftovers, address, leftover);
     if (leftover) this.edit(leftover.parent, leftover.cluster, (sums) => sums.leftovers++);
     if (before) this.edit(before.parent, before.cluster, (sums) => sums.leftovers--);
   }
