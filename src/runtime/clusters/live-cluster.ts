@@ -9,9 +9,10 @@ import { listWatch, type Sink, type Subscription, type WatchTimings } from "../.
 import { qualifiedPlural, versionOf, type AnyObject, type ApiResource, type ObjectName } from "../../kube/objects.js";
 import { systemClock, type Clock } from "../../kube/time.js";
 import type { ClusterApi, DiscoverySink, Write } from "./cluster-api.js";
-import { applyByPatch, patchInPlace, repeatsListKeys } from "./patches.js";
+import { applyByPatch, patchInPlace } from "./patches.js";
 import { report, storeStatus } from "./reporting.js";
 import { followEach } from "./some-namespaces.js";
+import { refusalIn } from "../../kube/refusals.js";
 
 const DISCOVERY_INTERVAL_MS = 2000;
 
@@ -132,7 +133,7 @@ export class LiveCluster implements ClusterApi {
         const { uid, resourceVersion = "1" } = live?.metadata ?? {};
         const metadata = { ...object.metadata, uid, resourceVersion };
         return this.client.apply(resource, { ...object, metadata }, options).catch((error: unknown) => {
-          if (!repeatsListKeys(error)) throw error;
+          if (refusalIn(error) !== "RepeatedListKey") throw error;
           return applyByPatch(this.client, resource, object, live, options);
         });
       }

@@ -1,6 +1,6 @@
 // Updates that an apply cannot make.
 import type { CallOptions, Client } from "../../kube/client.js";
-import { ApiError, hasCode } from "../../kube/errors.js";
+import { ApiError } from "../../kube/errors.js";
 import { isRecord, type AnyObject, type ApiResource, type ManagedFieldsEntry } from "../../kube/objects.js";
 import { merge } from "./merge.js";
 import { equal, own } from "../values.js";
@@ -38,10 +38,6 @@ export function patchInPlace(
   ];
   return client.patch(resource, live.metadata, operations, { ...options, strict: !options.subresource });
 }
-
-/** Kubernetes takes a container with two ports of one number, or two variables of one name, but not by an apply. */
-export const repeatsListKeys = (error: unknown): boolean =>
-  hasCode(error, 400, 422, 500) && error.message.includes("duplicate entries for key");
 
 function union(a: unknown, b: unknown): Record<string, unknown> {
   const [left, right] = [isRecord(a) ? a : {}, isRecord(b) ? b : {}];

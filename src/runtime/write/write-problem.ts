@@ -1,4 +1,5 @@
-import { ApiError, hasCode, messageOf } from "../../kube/errors.js";
+import { ApiError, messageOf } from "../../kube/errors.js";
+import { type Refusal, refusalIn } from "../../kube/refusals.js";
 import type { Kind } from "../api/kind.js";
 import { describeRef, refTo, type Problem } from "../api/problem.js";
 import { oneLine } from "../api/text.js";
@@ -7,39 +8,41 @@ import type { Redactor } from "../redaction/index.js";
 
 type Diagnosis = Pick<Problem, "reason" | "remedy" | "terminal">;
 
-function diagnose(
-  error: unknown,
-  { ownership, group, howToPermit = "Grant the permission, or lift the quota or policy." }: Kind,
-): Diagnosis {
-  const message = messageOf(error);
-  if (
-    hasCode(error, 413) ||
-    (hasCode(error, 500, 422) && /too large|too long: .* bytes|ResourceExhausted/i.test(message))
-  ) {
-    return { reason: "TooLarge", remedy: "Make it smaller. The last stored version stays.", terminal: true };
-  }
-  if (hasCode(error, 400, 422, 500) && /unknown field|not declared in schema/.test(message)) {
-    return { reason: "Rejected", remedy: "Upgrade that kind's CRD or cluster, or leave the field out." };
-  }
-  if (hasCode(error, 422) && /immutable|may not change|cannot change|updates to .* are forbidden/i.test(message)) {
-    const remedy = "Undo the change, or delete the object so that it is made anew.";
-    return { reason: "ImmutableField", remedy, terminal: true };
-  }
-  // The server answers 500 to an apply that does not fit the schema.
-  if (hasCode(error, 400, 422) || (hasCode(error, 500) && message.includes("failed to create typed patch object")))
-    return { reason: "Rejected", remedy: "Correct the input, or the policy that refuses it." };
-  if (hasCode(error, 403) && message.includes("attempting to grant RBAC permissions")) {
-    const remedy =
-      "The operator can grant only rights that it holds. Give it those too: in an operator of your own, add them to the controller's rules, and apply its RBAC again.";
-    return { reason: "Forbidden", remedy };
-  }
-  if (hasCode(error, 403)) return { reason: "Forbidden", remedy: howToPermit };
-  if (hasCode(error, 404) && ownership === "borrowed")
-    return { reason: "NotFound", remedy: "Create it. This is retried." };
+const REJECTED: Diagnosis = { reason: "Rejected", remedy: "Correct the input, or the policy that refuses it." };
+const NOT_FOUND: Diagnosis = { reason: "NotFound", remedy: "Create its namespace, or install its CRD." };
+
+const DIAGNOSES: Record<Refusal, Diagnosis> = {
+  TooLarge: { reason: "TooLarge", remedy: "Make it smaller. The last stored version stays.", terminal: true },
+  UnknownField: { reason: "Rejected", remedy: "Upgrade that kind's CRD or cluster, or leave the field out." },
+  Immutable: {
+    reason: "ImmutableField",
+    remedy: "Undo the change, or delete the object so that it is made anew.",
+    terminal: true,
+  },
+  Invalid: REJECTED,
+  RepeatedListKey: REJECTED,
+  Escalation: {
+    reason: "Forbidden",
+    remedy:
+      "The operator can grant only rights that it holds. Give it those too: in an operator of your own, add them to the controller's rules, and apply its RBAC again.",
+  },
+  Forbidden: { reason: "Forbidden", remedy: "Grant the permission, or lift the quota or policy." },
+  NamespaceNotFound: NOT_FOUND,
+  NotFound: NOT_FOUND,
+};
+
+/** Where the kind tells more than the refusal does. */
+function remedyFor(refusal: Refusal, { ownership, group, howToPermit }: Kind): string | undefined {
+  if (refusal === "Forbidden") return howToPermit;
+  if (refusal !== "NotFound") return undefined;
+  if (ownership === "borrowed") return "Create it. This is retried.";
   // The server looks a binding's role up, and reports a missing one as if the binding were missing.
-  if (hasCode(error, 404) && group === "rbac.authorization.k8s.io" && !message.startsWith("namespaces "))
-    return { reason: "NotFound", remedy: "Create the role that its roleRef names. This is retried." };
-  if (hasCode(error, 404)) return { reason: "NotFound", remedy: "Create its namespace, or install its CRD." };
+  return group === "rbac.authorization.k8s.io" ? "Create the role that its roleRef names. This is retried." : undefined;
+}
+
+function diagnose(error: unknown, kind: Kind): Diagnosis {
+  const refusal = refusalIn(error);
+  if (refusal) return { ...DIAGNOSES[refusal], remedy: remedyFor(refusal, kind) ?? DIAGNOSES[refusal].remedy };
   const remedy = `It is retried. If this lasts, check the ${error instanceof ApiError ? "API server" : "connection"}.`;
   return { reason: "RequestFailed", remedy };
 }
