@@ -2,7 +2,7 @@
 import { certificatesIn } from "../controllers/certificates/pem.js";
 import { mapValues } from "../kube/integers.js";
 import { isRecord } from "../kube/objects.js";
-import { isPlaceholder } from "../runtime/api/core-kinds.js";
+import { isPlaceholder } from "../runtime/api/placeholder.js";
 import { digest } from "../runtime/values.js";
 
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;

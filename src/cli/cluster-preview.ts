@@ -149,7 +149,7 @@ export async function previewCluster(
       now: flags.now ?? Date.now(),
       fetchUrls: flags.fetch ?? false,
       skipsWaits: flags.skipsWaits,
-      assumeMissing: (input) => flags.missing === "assume" || input.startsWith("URL ") || encrypted.has(input),
+      assumeMissing: (input) => flags.missing === "assume" || input.kind === "URL" || encrypted.has(describeRef(input)),
     });
     return {
       simulation,

@@ -21,19 +21,19 @@ import {
   shrink,
   UrlPoller,
 } from "./inputs/index.js";
-import type { Assumptions, PollerOptions } from "./inputs/index.js";
+import type { PollerOptions } from "./inputs/index.js";
 import type { Observer } from "./observer.js";
-import { planFaults, Planner, type ControllerTerms, type Gate, type Pace, type Step } from "./plan/index.js";
+import { planFaults, Planner, type ControllerTerms, type Gate, type Step } from "./plan/index.js";
 import { Turns } from "./turns.js";
 import { equal } from "./values.js";
 import type { View } from "./view.js";
 import { Writer } from "./write/index.js";
+import type { Preview } from "./preview.js";
 
 export interface EngineOptions {
   identity: Identity;
   controllers: readonly Controller[];
   clock: Clock;
-  pace: Pace;
   brake: BrakeSettings;
   /** False while this process may not write. Call `wake` when it may again. */
   mayWrite(): boolean;
@@ -47,18 +47,8 @@ export interface EngineOptions {
   /** Called when something that a parent's status shows may have changed. */
   parentChanged?(id: ParentId): void;
   turnEnded?(): void;
-  /** Told of work in progress, by a caller that wants to know when all is done. */
-  track?(work: Promise<unknown>): void;
-  assumptions?: Assumptions;
-  /** For previews: they write no reports, and may show what comes of every stage. */
-  skipsReports?: boolean;
-  skipsWaits?: boolean;
-  /** For previews: deadlines that are no further off than this count as passed. */
-  aheadMs?: number;
-  /** For previews, which are told which parents are deleted. */
-  countsAsDeleted?(id: ParentId): boolean;
-  /** Those that `itemSelectors` leave out too, so that `explain` can say why they get nothing. */
-  derivesEveryItem?: boolean;
+  /** Undefined in the operator. */
+  preview?: Preview;
 }
 
 export interface Leftover {
@@ -87,9 +77,9 @@ export class Engine {
   private readonly checksItself = !!process.env.MESHWRIGHT_SELF_CHECK;
 
   constructor(private readonly options: EngineOptions) {
-    const { identity, controllers, observer, clock } = options;
+    const { identity, controllers, observer, clock, preview } = options;
     const { runners } = this;
-    const track = (work: Promise<unknown>): void => options.track?.(work);
+    const track = (work: Promise<unknown>): void => preview?.track(work);
     const threw = (controller: string, error: unknown): void => observer.threw?.(controller, error);
     const wake = (): void => this.wake();
     const turns = (this.turns = new Turns(
@@ -98,7 +88,7 @@ export class Engine {
       () => this.afterTurn(),
     ));
     const graph = (this.graph = new Graph(wake, () => turns.isOverdue));
-    const deadlines = new Deadlines(clock, options.aheadMs);
+    const deadlines = new Deadlines(clock, preview?.aheadMs);
     const followerHost = { fieldManager: identity.operator, observer, clock, backlog: () => turns.backlog() };
     const clusterNamed = (name: string): ClusterApi => new BorrowedFields(options.cluster(name), identity.operator);
     const cache = (this.cache = new Cache(clusterNamed, followerHost));
@@ -118,22 +108,20 @@ export class Engine {
       totalsChanged,
     }));
     const gate = (this.gate = planner.gate);
-    const { sightings: outputs, reservations, holdsDeletions, skipsWaits } = planner.tables;
+    const { sightings: outputs, reservations, holdsDeletions } = planner.tables;
     // An object that has yet to be written may be named in a Secret, as one from a file of manifests is.
     const isKnownName = cache.redactor.isName;
     cache.redactor.isName = (text) => isKnownName(text) || [...outputs.places()].some(({ name }) => name.name === text);
     const evaluator: Evaluator = new Evaluator(
       graph,
       {
-        ...{ cache, outputs, deadlines, urls, discovery, holdsDeletions, assumptions: options.assumptions },
+        ...{ cache, outputs, deadlines, urls, discovery, holdsDeletions, preview },
         progress: planner,
         modules: new Modules(track),
-        generated: new GeneratedValues(outputs, options.assumptions !== undefined),
+        generated: new GeneratedValues(outputs, preview !== undefined),
         stateOf: (id, read, reader) => runners.get(id.controller)?.storedState(id, read, reader),
         sharedOf: (id, reader) => runners.get(id.controller)?.sharedOf(id, reader),
         attachmentOf: (id, key, read) => runners.get(id.controller)?.storedAttachment(id, key, read),
-        skipsWaits,
-        isPreview: options.assumptions !== undefined,
         reserved: ({ type }, reader) => reservations.ofType(type, reader),
         isRunning: (name) => runners.has(name),
         openMember: (cluster, names) => names.some((name) => runners.get(name)?.openMember(cluster)),
@@ -155,7 +143,7 @@ export class Engine {
       apiOf: (cluster) => cache.link(cluster).api,
       parentIsGone: (id) => this.parentIsGone(id),
     }));
-    const isFromFiles = options.assumptions?.fromFiles ?? false;
+    const isFromFiles = preview?.fromFiles ?? false;
     this.view = new EngineView({
       operator: identity.operator,
       isFromFiles,

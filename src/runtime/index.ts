@@ -14,8 +14,9 @@ export { isValidSelector, matchesSelector, type LabelSelector } from "../kube/se
 export { winnerOf } from "./api/contest.js";
 export { defineController } from "./api/controller.js";
 export type { Controller, KubeconfigSecret, ParentResult, Result, StatusInput } from "./api/controller.js";
-export { ConfigMap, isPlaceholder, Namespace, Secret, secretValue, Service, textAt } from "./api/core-kinds.js";
+export { ConfigMap, Namespace, Secret, secretValue, Service, textAt } from "./api/core-kinds.js";
 export type { ServicePort } from "./api/core-kinds.js";
+export { isPlaceholder, UNRESOLVED_NAME, type MissingInput } from "./api/placeholder.js";
 export { failing, NO_EVIDENCE, WORKING, type Evidence } from "./api/evidence.js";
 export { durationMs, fields } from "./api/fields.js";
 export { defineKind, fieldsOf, type Kind, type KindOptions, type Loss } from "./api/kind.js";

@@ -1,7 +1,7 @@
 // Where objects hold Secret values.
 import { mapValues } from "../kube/integers.js";
 import { isRecord } from "../kube/objects.js";
-import { isPlaceholder } from "./api/core-kinds.js";
+import { isPlaceholder } from "./api/placeholder.js";
 
 export const HIDDEN = "<hidden>";
 

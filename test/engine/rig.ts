@@ -3,7 +3,6 @@ import { onTestFinished } from "vitest";
 import { Engine } from "../../src/runtime/engine.js";
 import { defineKind, matchesSelector, type Controller } from "../../src/runtime/index.js";
 import { DEFAULT_BRAKE } from "../../src/runtime/api/holds.js";
-import { livePace } from "../../src/runtime/plan/index.js";
 import { problemsOf } from "../../src/runtime/problems.js";
 import { MemoryCluster } from "../../src/runtime/simulate/memory-cluster.js";
 import { BOOKKEEPING } from "../support/fault-proxy.js";
@@ -81,7 +80,7 @@ export async function rig(objects: object[], options: { controllers?: Controller
   const { controllers = [apps] } = options;
   const engine = new Engine({
     ...{ identity: { operator: "meshwright", instance: "default" }, stateNamespace: "n", orphanGraceMs: 60_000 },
-    ...{ clock, pace: livePace, urls: "never", observer: {}, cluster: () => api, connect: () => api },
+    ...{ clock, urls: "never", observer: {}, cluster: () => api, connect: () => api },
     brake: DEFAULT_BRAKE,
     mayWrite: () => rigged.isLeader,
     ...options,

@@ -6,7 +6,6 @@ import { ApiError } from "../../src/kube/errors.js";
 import { DEFAULT_BRAKE } from "../../src/runtime/api/holds.js";
 import { Engine } from "../../src/runtime/engine.js";
 import { equal, groupOf, isSavedState, matchesSelector, nameKey } from "../../src/runtime/index.js";
-import { livePace } from "../../src/runtime/plan/index.js";
 import { problemsOf } from "../../src/runtime/problems.js";
 import { statusOf } from "../../src/runtime/report.js";
 import { chosenControllers, namespace } from "../support/manifests.js";
@@ -198,7 +197,7 @@ export function fleetRig(rings: Record<string, string>) {
       await quiet();
       engine = new Engine({
         ...{ identity: { operator: "meshwright", instance: "hub" }, stateNamespace: "system", orphanGraceMs: 0 },
-        ...{ clock, pace: livePace, urls: "never", brake: DEFAULT_BRAKE, mayWrite: () => true },
+        ...{ clock, urls: "never", brake: DEFAULT_BRAKE, mayWrite: () => true },
         observer: { threw: (_, error) => void rig.errors.push(error) },
         controllers: chosenControllers({ controllers: "placement", instance: "hub", flags: { delivery: "direct" } }),
         cluster: () => hub.api(),

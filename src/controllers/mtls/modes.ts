@@ -32,7 +32,7 @@ const defaultMode = defineMemo({
     const at = { namespace, name: "inferenceservice-config" };
     const where = `ConfigMap ${namespace}/${at.name}`;
     const config = read.get(ConfigMap, at);
-    if (!config && !read.assume(where)) {
+    if (!config && !read.assume(refTo(ConfigMap, at))) {
       return { unknown: `it records no deployment mode, and ${where} does not exist`, isConfigMissing: true };
     }
     let deploy: unknown;

@@ -119,7 +119,7 @@ function gapsIn(model: Model, workload: Workload, inputs: Inputs): Gap[] {
   const pods = live.length > 0 ? live : expected;
   const gaps = pods.flatMap((pod) => proxyGap(pod, workload, inputs) ?? policyGap(pod, model, workload, inputs) ?? []);
   if (live.length > 0 || !missingRuntime) return gaps;
-  if (!inputs.read.assume(`ServingRuntime ${inputs.inventory.namespace}/${missingRuntime}`)) {
+  if (!inputs.read.assume({ kind: "ServingRuntime", namespace: inputs.inventory.namespace, name: missingRuntime })) {
     const fault = `it has no pods, and its runtime ${JSON.stringify(missingRuntime).slice(0, 80)} does not exist`;
     gaps.push({ ...gap("RuntimeNotFound", fault, "Create the runtime, or correct its name."), isUnknown: true });
   }

@@ -55,7 +55,7 @@ const property = defineMemo({
     const { labels, annotations } = read.get(ManagedCluster, { name: cluster })?.metadata ?? {};
     const inherent = new Map(Object.entries({ clusterName: cluster, ...labels, ...annotations }));
     const value = (map && textAt(map, name)) ?? inherent.get(name);
-    return value ?? (map ? undefined : read.assume(describeRef(refTo(PropertyMap, at))));
+    return value ?? (map ? undefined : read.assume(refTo(PropertyMap, at)));
   },
 });
 

@@ -38,7 +38,7 @@ export function readIstioCA(namespace: string, cacerts: TrustState["cacerts"], r
   const plugged = read.get(Secret, ref);
   const secret = plugged ?? read.get(Secret, { namespace, name: "istio-ca-secret" });
   if (!secret) {
-    const placeholder = read.assume(describeRef(ref));
+    const placeholder = read.assume(ref);
     return placeholder
       ? { placeholder }
       : missing(ref, `Neither ${describeRef(ref)} nor istio-ca-secret beside it exists`);

@@ -23,7 +23,7 @@ interface Reading {
 
 function absent(kind: Kind, at: { namespace?: string; name: string }, read: Reader): SourceContent[] {
   const ref = refTo(kind, at);
-  const placeholder = read.assume(describeRef(ref));
+  const placeholder = read.assume(ref);
   return [placeholder ? { placeholder } : missing(ref, `${describeRef(ref)} does not exist`)];
 }
 
@@ -40,7 +40,7 @@ function selectedAmong<T extends KubeObject>(
   });
   if (others.length > 0)
     return others.flatMap((object) => contentsOf(object).map((content) => ({ ...content, selected: refTo(object) })));
-  const placeholder = read.assume(`${kind.kind} selected by ${field} of TrustBundle ${parent}`);
+  const placeholder = read.assume({ kind: kind.kind, name: `selected by ${field} of TrustBundle ${parent}` });
   if (placeholder) return [{ placeholder }];
   const warning = selectsNothing(`${field} matches no ${kind.kind}`, "Check it for a typo, or label the objects.");
   return [{ selectsNothing: true, warning }];

@@ -1,5 +1,6 @@
 import type { KubeObject } from "../../kube/objects.js";
 import { own } from "../values.js";
+import { isPlaceholder } from "./placeholder.js";
 import { defineKind } from "./kind.js";
 
 const core = { group: "", version: "v1", namespaced: true };
@@ -56,11 +57,6 @@ export function textAt(object: ConfigMap | Secret, key: string): string | undefi
   const encoded = own(isSecret ? object.data : (object as ConfigMap).binaryData, key);
   return encoded === undefined ? own(object.data, key) : Buffer.from(encoded, "base64").toString();
 }
-
-const PLACEHOLDER = /^<unresolved: .*>$/;
-
-/** Whether this is what `Reader.assume` gave in place of a value. */
-export const isPlaceholder = (value: string): boolean => PLACEHOLDER.test(value);
 
 /** Text as a Secret holds it. A placeholder stays readable. */
 export const secretValue = (text: string): string =>

@@ -53,7 +53,7 @@ export const subjectOf = (kind: Kind, object: KubeObject): Ref =>
   kind.standsFor?.(object as never) ?? refTo(kind, object.metadata);
 
 /** As in `Secret pki/corp`. */
-export const describeRef = (ref: Ref): string =>
+export const describeRef = (ref: Ref | Omit<Ref, "apiVersion">): string =>
   `${ref.isBorrowed ? "fields of " : ""}${ref.kind} ${nameKey(ref)}${ref.cluster && isRemote(ref.cluster) ? ` on cluster ${ref.cluster}` : ""}`;
 
 /** The first few of many names. */

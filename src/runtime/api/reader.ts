@@ -3,6 +3,7 @@ import type { LabelSelector } from "../../kube/selectors.js";
 import type { Kind } from "./kind.js";
 import type { ParentId } from "./mark.js";
 import type { Output } from "./output.js";
+import type { MissingInput } from "./placeholder.js";
 import type { Problem } from "./problem.js";
 import type { ItemProgress, ClusterProgress } from "./workloads.js";
 
@@ -167,9 +168,9 @@ export interface Reader {
   /** @internal False in the operator. It must change nothing but `standings`. */
   readonly isPreview: boolean;
   /**
-   * Call for an input that is missing, such as `Secret ns/name`. Where missing inputs are assumed valid, this records
+   * Call for an input that is missing. Where missing inputs are assumed valid, this records
    * one warning and returns the text to use in place of the value. In the operator it returns undefined.
    * @internal
    */
-  assume(input: string): string | undefined;
+  assume(input: MissingInput): string | undefined;
 }

@@ -173,7 +173,7 @@ export class Member {
     const origin = describeRef(refTo(kind, secret));
     const object = read.get(kind, secret);
     if (!named && !object) this.registration = "gone";
-    const text = object ? textAt(object, secret.key) : read.assume(origin);
+    const text = object ? textAt(object, secret.key) : read.assume(refTo(kind, secret));
     if (!text) throw new Unknown(unusable(`Cluster ${cluster}: ${origin} is missing, or has no key ${secret.key}`));
     return { text, origin };
   }

@@ -9,6 +9,7 @@ import { conditionsIn } from "../api/status.js";
 import { LOADING, Unknown, type Computation, type Graph, type Table } from "../graph.js";
 import type { Evaluation, Feed } from "../inputs/index.js";
 import type { Claimant, DeletionPolicy, PlannerInput, OutputWatches, ParentState, Role } from "../plan/index.js";
+import type { Preview } from "../preview.js";
 import { unlessEqual } from "../values.js";
 import { Derivation } from "./derivation.js";
 import { Items, type ItemsHost } from "./items.js";
@@ -24,7 +25,7 @@ export interface ParentHost {
   planner: Pick<PlannerInput, "parent" | "want">;
   feedOf(kind: Kind): Feed;
   followItems: OutputWatches["followItems"];
-  derivesEveryItem?: boolean;
+  preview?: Preview;
   /** By parent, what its `prepare` last gave, for other controllers. */
   prepared: Table<string, { shared?: unknown; unknown?: Unknown }>;
   evaluate<R extends Result>(id: ParentId, role: Role, self: Computation, derive: (read: Reader) => R): Evaluation<R>;
@@ -215,7 +216,7 @@ export class Parent {
       parent,
       shared: result.shared,
       unknown,
-      selectors: (!this.host.derivesEveryItem && result.itemSelectors) || [],
+      selectors: (!this.host.preview && result.itemSelectors) || [],
     };
     if (controller.prepare && result.shared === undefined) {
       this.items?.dispose();

@@ -17,6 +17,7 @@ import { Members } from "./members.js";
 import { deletionPolicyOf, Parent, type ParentHost } from "./parent.js";
 import { RecordKeeper } from "./record-keeper.js";
 import { SavedState, type StateHost } from "./saved-state.js";
+import type { Preview } from "../preview.js";
 
 export interface RunnerHost extends StateHost {
   /** All that run, this one included. */
@@ -27,7 +28,7 @@ export interface RunnerHost extends StateHost {
   planner: PlannerInput;
   watches: OutputWatches;
   connect: Connect;
-  derivesEveryItem?: boolean;
+  preview?: Preview;
   derived(controller: string): void;
   /** Called when something that a parent's status shows may have changed. */
   changed(id: ParentId): void;

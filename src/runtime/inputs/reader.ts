@@ -40,14 +40,8 @@ import { randomText, type GeneratedValues } from "./generated.js";
 import type { LiveOutputs } from "./live-outputs.js";
 import { Memos } from "./memos.js";
 import type { UrlPoller } from "./url-poller.js";
-
-/** What `render` takes on trust because files cannot tell. */
-export interface Assumptions {
-  fromFiles: boolean;
-  /** Returns whether a missing input counts as valid. */
-  missing(input: string): boolean;
-  labelsRead(namespace: string): void;
-}
+import { type MissingInput, placeholderFor } from "../api/placeholder.js";
+import type { Preview } from "../preview.js";
 
 /** How the outputs that have a health stand, by the latest decisions. */
 export interface Progress {
@@ -72,12 +66,10 @@ export interface Sources {
   stateOf(parent: ParentId, read: Reader, reader: Tracker): unknown;
   sharedOf(parent: ParentId, reader: Tracker): unknown;
   attachmentOf(parent: ParentId, key: string, read: Reader): unknown;
-  skipsWaits: boolean;
-  isPreview: boolean;
   deadlines: Deadlines;
   urls: UrlPoller;
   discovery: DiscoveryInput;
-  assumptions?: Assumptions;
+  preview?: Preview;
   holdsDeletions: boolean;
   reserved(kind: Kind, reader: Tracker): Reserved<AnyObject>[];
   isRunning(controller: string): boolean;
@@ -146,15 +138,15 @@ class TrackedReader implements Reader {
   ) {}
 
   get fromFiles(): boolean {
-    return this.sources.assumptions?.fromFiles ?? false;
+    return this.sources.preview?.fromFiles ?? false;
   }
 
   get isPreview(): boolean {
-    return this.sources.isPreview;
+    return this.sources.preview !== undefined;
   }
 
   get skipsWaits(): boolean {
-    return this.sources.skipsWaits;
+    return this.sources.preview?.skipsWaits ?? false;
   }
 
   get holdsDeletions(): boolean {
@@ -234,7 +226,7 @@ class TrackedReader implements Reader {
   }
 
   namespaceLabels(name: string): Labels | undefined {
-    this.sources.assumptions?.labelsRead(name);
+    this.sources.preview?.labelsRead(name);
     const namespace = this.get(Namespace, { name });
     return namespace && (namespace.metadata.labels ?? {});
   }
@@ -332,8 +324,8 @@ class TrackedReader implements Reader {
     return this.reading(undefined, () => this.sources.discovery.read(this.computation));
   }
 
-  assume(input: string): string | undefined {
-    return this.sources.assumptions?.missing(input) ? `<unresolved: ${input}>` : undefined;
+  assume(input: MissingInput): string | undefined {
+    return this.sources.preview?.assumes(input) ? placeholderFor(input) : undefined;
   }
 
   private reading<T>(kind: Kind | undefined, read: () => T): T {

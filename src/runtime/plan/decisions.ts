@@ -8,12 +8,13 @@ import { decide } from "./object/decide.js";
 import type { Echoes } from "./tables/echoes.js";
 import type { Action, History, Neighbour, Proposer, Step, StepResult, Verdict } from "./facts.js";
 import type { Gate } from "./gate.js";
-import { historyAfter, type Pace } from "./object/history.js";
+import { historyAfter, startInPreview, startOf } from "./object/history.js";
 import { asIncidental, type Outcomes } from "./tables/outcomes.js";
 import { heldByAnother } from "./object/problems.js";
 import { liveIn, markIn, type Place } from "./tables/sightings.js";
 import type { Leftover } from "./tables/workloads.js";
 import { kindAt, TrackedFacts, type Tables } from "./tracked-facts.js";
+import type { Preview } from "../preview.js";
 
 /** The planner's own memory of one address. */
 export interface Decision {
@@ -29,7 +30,7 @@ export interface DecisionsHost {
   gate: Gate;
   outcomes: Outcomes;
   echoes: Echoes;
-  pace: Pace;
+  preview?: Preview;
   threw(controller: string, error: unknown): void;
 }
 
@@ -172,7 +173,7 @@ export class Decisions implements Proposer {
     const { claims, removals } = this.tables.demands.at(address);
     const claim = action.write ? action.claim : claims[0];
     const author = claim ? { item: claim.item, ...idOf(claim.owner) } : (markIn(sighting) ?? removals.at(-1)?.owner);
-    const notBefore = this.host.pace(history, action);
+    const notBefore = this.host.preview ? startInPreview(history) : startOf(history, action);
     const judged = liveIn(sighting)?.object;
     const { trigger } = this.host.graph;
     return {

@@ -4,7 +4,6 @@ export type { Claimant, DeletionPolicy, ParentState, PlannerInput, Role, Wishes,
 export type { Finding, Outcome, Purpose, Step, StepResult } from "./facts.js";
 export type { Batch, Gate } from "./gate.js";
 export type { HoldSummary } from "./brake/hold.js";
-export { livePace, previewPace, type Pace } from "./object/history.js";
 export { Planner, type OutputWatches, type Usage } from "./planner.js";
 export type { StoredRecord } from "./records.js";
 export { planFaults } from "./self-check.js";

@@ -14,7 +14,6 @@ import { Dependents } from "./tables/dependents.js";
 import { Echoes } from "./tables/echoes.js";
 import { Fates } from "./tables/fates.js";
 import { Gate } from "./gate.js";
-import type { Pace } from "./object/history.js";
 import { Marked, type ItemsWithOutputs } from "./tables/marked.js";
 import { Order } from "./tables/order.js";
 import { Outcomes } from "./tables/outcomes.js";
@@ -25,6 +24,7 @@ import { Reservations } from "./tables/reservations.js";
 import { markIn, Sightings } from "./tables/sightings.js";
 import type { ControllerTerms, Tables } from "./tracked-facts.js";
 import { Workloads } from "./tables/workloads.js";
+import type { Preview } from "../preview.js";
 
 export interface PlannerHost {
   identity: Identity;
@@ -34,14 +34,10 @@ export interface PlannerHost {
   controllers: ReadonlyMap<string, ControllerTerms>;
   stateNamespace: string;
   orphanGraceMs: number;
-  pace: Pace;
   /** Runs a controller's `causeOf`. */
   evaluate: Evaluate;
   brake: BrakeSettings;
-  /** For previews: they write no reports, and may show what comes of every stage. */
-  skipsReports?: boolean;
-  skipsWaits?: boolean;
-  countsAsDeleted?(id: ParentId): boolean;
+  preview?: Preview;
   mayWrite(): boolean;
   threw(controller: string, error: unknown): void;
   totalsChanged(parent: ParentId): void;
@@ -112,7 +108,7 @@ export class Planner implements PlannerInput, OutputWatches, Progress {
       fates,
       reservations: new Reservations(deadlines.clock, host.orphanGraceMs),
       holdsDeletions: host.brake.holdMs > 0,
-      skipsWaits: host.skipsWaits ?? false,
+      skipsWaits: host.preview?.skipsWaits ?? false,
       neighbours: new Table(),
       lost: new Table(),
       members: new Table(),
@@ -126,7 +122,7 @@ export class Planner implements PlannerInput, OutputWatches, Progress {
       changed: totalsChanged,
     }));
     this.decisions = new Decisions(this.tables, { ...host, identity, graph, gate, outcomes, echoes });
-    if (!host.skipsReports) this.forReports = { identity, graph, cache, gate, outcomes, now, fates };
+    if (!host.preview) this.forReports = { identity, graph, cache, gate, outcomes, now, fates };
   }
 
   parents(controller: string, unknown: Unknown | undefined): void {

@@ -15,7 +15,6 @@ import { describeRef } from "../api/problem.js";
 import { LiveCluster } from "../clusters/index.js";
 import { Engine } from "../engine.js";
 import { combineObservers, type Observer } from "../observer.js";
-import { livePace } from "../plan/index.js";
 import { redactorOf } from "../redaction/index.js";
 import type { ParentView, View } from "../view.js";
 import { EventRecorder, ParentStatuses, StatusEvents } from "../write/index.js";
@@ -122,7 +121,6 @@ export class Operator {
       clock,
       brake: options.brake,
       mayWrite: () => this.mayWrite(),
-      pace: livePace,
       cluster: (name) => reach(clients.get(name) ?? this.client),
       connect: (kubeconfig, origin) => reach(this.connect(inlineConnection(kubeconfig, origin))),
       stateNamespace: options.namespace,

@@ -17,13 +17,15 @@ import type { Write } from "../clusters/index.js";
 import { Engine, type Leftover } from "../engine.js";
 import { shrink } from "../inputs/index.js";
 import type { Observer } from "../observer.js";
-import { previewPace, type Purpose } from "../plan/index.js";
+import { type Purpose } from "../plan/index.js";
 import { problemsOf } from "../problems.js";
 import { SLICE_MS } from "../turns.js";
 import { equal } from "../values.js";
 import type { ParentView, View } from "../view.js";
 import { MemoryCluster } from "./memory-cluster.js";
 import { Rights } from "./rights.js";
+import { type MissingInput, holdsSecretPlaceholder } from "../api/placeholder.js";
+import type { Preview } from "../preview.js";
 
 export interface SimulationOptions {
   identity: Identity;
@@ -43,7 +45,7 @@ export interface SimulationOptions {
   now: number;
   brake?: BrakeSettings;
   /** Whether a missing Secret, ConfigMap or URL counts as valid. */
-  assumeMissing(input: string): boolean;
+  assumeMissing(input: MissingInput): boolean;
   fetchUrls: boolean;
   /** Whether to go through every stage, and not only those that have begun. Default: false. */
   skipsWaits?: boolean;
@@ -103,8 +105,7 @@ const SEE_RIGHTS =
 
 /** Without Secrets, every copy of one looks missing, and whatever was made from one looks out of date. */
 const restsOnSecret = ({ ref, before, after }: Change): boolean =>
-  (ref.kind === Secret.kind && !ref.cluster) ||
-  (!!before && !!after && /<unresolved: Secret |-unresolved-/.test(JSON.stringify(after)));
+  (ref.kind === Secret.kind && !ref.cluster) || (!!before && !!after && holdsSecretPlaceholder(after));
 
 /** Namespaces that objects mention and nothing declares. */
 function mentionedNamespaces(objects: readonly AnyObject[]): Set<string> {
@@ -151,7 +152,7 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
     const isChecked = await rights?.check(kind, write, name);
     // The generated roles grant every other kind.
     if (isChecked || !kind.howToPermit) return;
-    const message = `It cannot be told whether the operator may write ${describeRef({ apiVersion: "", kind: kind.kind, ...name })}, without which what needs it is deleted`;
+    const message = `It cannot be told whether the operator may write ${describeRef({ kind: kind.kind, ...name })}, without which what needs it is deleted`;
     assume("Unresolved", message, `${kind.howToPermit} ${SEE_RIGHTS}`);
   };
 
@@ -193,6 +194,33 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
   const members = new Map<string, Connection>();
   // A read ends the turn's slice, and so is answered before thousands of derivations have stopped at the same place.
   const clock = { ...frozenClock(options.now), steady: () => begun * SLICE_MS };
+  const preview: Preview = {
+    fromFiles: !clusters,
+    skipsWaits: options.skipsWaits ?? false,
+    aheadMs: options.aheadMs ?? 0,
+    track: (promise) => void track(promise),
+    countsAsDeleted({ controller, parent }) {
+      const kind = options.controllers.find(({ name }) => name === controller)?.for.kind;
+      // Files are all there is, so a parent that they lack has been deleted.
+      return !clusters || deleted?.some((ref) => ref.kind === kind && nameKey(ref) === parent) === true;
+    },
+    assumes(input) {
+      const subject = describeRef(input);
+      if (home.hidesSecrets && input.kind === Secret.kind && !deleted?.some((ref) => describeRef(ref) === subject)) {
+        assume("Unresolved", `${subject} may not be read, and is assumed valid`, SEE_SECRETS);
+        return true;
+      }
+      if (!options.assumeMissing(input)) return false;
+      const remedy = input.kind === "URL" ? "Pass --fetch to contact it." : "Add it to have it checked.";
+      assume("Unresolved", `${subject} is not among the inputs, and is assumed valid`, remedy);
+      return true;
+    },
+    labelsRead(name) {
+      if (!undeclared.has(name)) return;
+      const message = `Namespace ${name} is only mentioned, so it has no labels, and they matter`;
+      assume("NamespaceAssumed", message, "Add the Namespace to the inputs.");
+    },
+  };
   const engine = new Engine({
     identity,
     controllers: options.controllers,
@@ -209,40 +237,8 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
     observer: { ...options.observer, wrote },
     brake: options.brake ?? DEFAULT_BRAKE,
     mayWrite: () => restless === undefined,
-    track: (promise) => void track(promise),
     clock,
-    pace: previewPace,
-    skipsReports: true,
-    countsAsDeleted: ({ controller, parent }) => {
-      const kind = options.controllers.find(({ name }) => name === controller)?.for.kind;
-      // Files are all there is, so a parent that they lack has been deleted.
-      return !clusters || deleted?.some((ref) => ref.kind === kind && nameKey(ref) === parent) === true;
-    },
-    derivesEveryItem: true,
-    skipsWaits: options.skipsWaits,
-    aheadMs: options.aheadMs,
-    assumptions: {
-      fromFiles: !clusters,
-      missing(input) {
-        if (
-          home.hidesSecrets &&
-          input.startsWith(`${Secret.kind} `) &&
-          !deleted?.some((ref) => describeRef(ref) === input)
-        ) {
-          assume("Unresolved", `${input} may not be read, and is assumed valid`, SEE_SECRETS);
-          return true;
-        }
-        if (!options.assumeMissing(input)) return false;
-        const remedy = input.startsWith("URL ") ? "Pass --fetch to contact it." : "Add it to have it checked.";
-        assume("Unresolved", `${input} is not among the inputs, and is assumed valid`, remedy);
-        return true;
-      },
-      labelsRead(name) {
-        if (!undeclared.has(name)) return;
-        const message = `Namespace ${name} is only mentioned, so it has no labels, and they matter`;
-        assume("NamespaceAssumed", message, "Add the Namespace to the inputs.");
-      },
-    },
+    preview,
   });
 
   const { view } = engine;

@@ -1,5 +1,5 @@
 // The administrator's Gateway, for a profile with a gatewayRef.
-import { conditionsIn, defineMemo, describeRef, refTo, type Problem, type Reader } from "../../../runtime/index.js";
+import { conditionsIn, defineMemo, refTo, type Problem, type Reader } from "../../../runtime/index.js";
 import { GATEWAY_NAME, GatewayClass, ParentGateway, type ApiObject } from "../gateway-api/kinds.js";
 import { errorAbout } from "../problems.js";
 import { allowsListenersFrom } from "./gateway-api.js";
@@ -43,7 +43,7 @@ const factsOfGateway = defineMemo({
     const object = refTo(ParentGateway, { namespace, name });
     const about = (reason: string, fault: string, remedy: string): Problem => errorAbout(object, reason, fault, remedy);
     const gateway = read.get(ParentGateway, object);
-    if (!gateway && read.assume(describeRef(object))) return ISTIO_KINDS;
+    if (!gateway && read.assume(object)) return ISTIO_KINDS;
     if (!gateway) {
       const problem = about("GatewayMissing", "does not exist", "Create it, or correct the profile's spec.gatewayRef.");
       return { problem, isIstio: false, unbound: "it does not exist", addresses: [] };

@@ -7,8 +7,9 @@ import {
   secretValue,
   textAt,
   timestamp,
+  UNRESOLVED_NAME,
 } from "../../../runtime/index.js";
-import type { Attempt, LabelSelector, ObjectName, Problem, Reader } from "../../../runtime/index.js";
+import type { Attempt, LabelSelector, MissingInput, ObjectName, Problem, Reader } from "../../../runtime/index.js";
 import { covers, parseKeyPair, type Leaf } from "../../certificates/key-pair.js";
 import { errorAbout } from "../problems.js";
 import type { GatewayProfile } from "./api.js";
@@ -29,7 +30,11 @@ const unusable = (reason: string, message: string, remedy: string): Problem => (
   remedy,
 });
 
-function assumed(source: ServerCertificate["source"], input: string, read: Reader): ServerCertificate | undefined {
+function assumed(
+  source: ServerCertificate["source"],
+  input: MissingInput,
+  read: Reader,
+): ServerCertificate | undefined {
   const placeholder = read.assume(input);
   return placeholder ? { source, data: { "tls.crt": placeholder, "tls.key": placeholder } } : undefined;
 }
@@ -55,7 +60,7 @@ const inSecret = defineMemo({
     const secret = read.get(Secret, source);
     if (secret) return certificateOfSecret(secret, source);
     const object = refTo(Secret, source);
-    const value = assumed(source, describeRef(object), read);
+    const value = assumed(source, object, read);
     const remedy = "Create it, with the keys tls.crt and tls.key.";
     return value ? { value } : { problem: errorAbout(object, "CertificateMissing", "does not exist", remedy) };
   },
@@ -64,7 +69,8 @@ const inSecret = defineMemo({
 const bySelector = defineMemo({
   name: "server certificate by selector",
   compute(read, namespace: string, selector: LabelSelector): Attempt<ServerCertificate> {
-    const wanted = `Secret in ${namespace} matching ${JSON.stringify(selector)}`;
+    const input = { kind: Secret.kind, name: `in ${namespace} matching ${JSON.stringify(selector)}` };
+    const wanted = describeRef(input);
     const remedy = "Make the profile's spec.certificate.selector match exactly one Secret.";
     const matches = isValidSelector(selector) ? read.list(Secret, { namespace, selector }) : [];
     // commonMetadata can give a copy the labels of its source.
@@ -74,7 +80,7 @@ const bySelector = defineMemo({
       return { problem: unusable("CertificateMissing", message, remedy) };
     }
     if (names[0]) return read.memo(inSecret, namespace, names[0]);
-    const value = assumed({ namespace, name: "unresolved" }, wanted, read);
+    const value = assumed({ namespace, name: UNRESOLVED_NAME }, input, read);
     return value ? { value } : { problem: unusable("CertificateMissing", `There is no ${wanted}`, remedy) };
   },
 });

@@ -33,7 +33,7 @@ const upstreamCA = defineMemo({
     });
     const source = read.get<Secret | ConfigMap>(kind, object);
     if (!source) {
-      const value = read.assume(describeRef(object));
+      const value = read.assume(object);
       return value ? { value } : refuse("CertificateMissing", " does not exist");
     }
     const text = textAt(source, key);

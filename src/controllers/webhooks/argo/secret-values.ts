@@ -20,7 +20,7 @@ function examine(endpoint: Endpoint, { secret, isToken }: Check, namespace: stri
   // Argo reads a token for each request, and lets nobody in while it has none.
   if (value !== undefined || isToken) return { is: "checked" };
   if (failedRead) return { is: "unknown", problem: failedRead };
-  if (!object && read.assume(input)) return { is: "checked" };
+  if (!object && read.assume(refTo(Secret, at))) return { is: "checked" };
   const fault = object ? `${input} has no key ${JSON.stringify(secret.key)}` : `${input} does not exist`;
   const message = `${endpoint.field} gets no new route, because ${fault}`;
   const remedy = `Add it, ${RESTART}. A route that exists stays meanwhile.`;

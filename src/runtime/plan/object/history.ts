@@ -11,9 +11,7 @@ import type { Action, Facts, History, Step, StepResult } from "../facts.js";
 const DELETION_WEIGHT = 0.2;
 
 /** When an action may start. */
-export type Pace = (history: History, action: Action) => number;
-
-export const livePace: Pace = (history, { purpose, claim }) => {
+export function startOf(history: History, { purpose, claim }: Action): number {
   const attempt = history.failure?.attempt;
   return earliestStart(history, {
     isRetry: purpose === "read" || attempt === "withdraw" || attempt === (claim ?? purpose),
@@ -21,10 +19,10 @@ export const livePace: Pace = (history, { purpose, claim }) => {
     echo: claim?.echo,
     intervalMs: purpose === "update" ? claim?.output.minIntervalMs : undefined,
   });
-};
+}
 
-/** For a preview: nothing waits, and what has failed is not tried again. */
-export const previewPace: Pace = ({ failure }) => (failure?.problem ? Infinity : -Infinity);
+/** Nothing waits, and what has failed is not tried again. */
+export const startInPreview = ({ failure }: History): number => (failure?.problem ? Infinity : -Infinity);
 
 export function restlessProblem({ kind, name }: Pick<Facts, "kind" | "name">, { echo }: Claim): Problem | undefined {
   if (!neverSettles(echo)) return undefined;

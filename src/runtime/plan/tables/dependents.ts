@@ -22,6 +22,7 @@ import type { Claimant, ParentState, Wishes } from "../wishes.js";
 import { createdAt, type Marked } from "./marked.js";
 import { Records, type StoredRecord } from "../records.js";
 import type { Sightings } from "./sightings.js";
+import type { Preview } from "../../preview.js";
 
 const recordSchema = z.object({
   /** The uid of the parents' CRD. Deleting that deletes them all, and their dependents, though nobody asked for it. */
@@ -46,8 +47,7 @@ export interface DependentsHost {
   kindOf(controller: string): Kind | undefined;
   want(claimant: Claimant, wishes: Wishes | Unknown | undefined): void;
   areParentsKnown(controller: string, reader: Tracker): boolean;
-  /** For previews, which are told what is deleted. */
-  countsAsDeleted?(id: ParentId): boolean;
+  preview?: Preview;
 }
 
 interface Present {
@@ -94,7 +94,7 @@ export class Dependents {
 
   /** For an object whose parent does not exist. */
   evidenceFor(id: ParentId, object: AnyObject, reader: Tracker): DeletionEvidence {
-    if (this.host.countsAsDeleted?.(id)) return "deleted";
+    if (this.host.preview?.countsAsDeleted(id)) return "deleted";
     const madeUntil = this.madeUntil.get(parentKey(id), reader);
     if (!this.records.readingOf(id.controller, reader) && madeUntil === undefined) return "loading";
     if (this.isOrphaned(id, reader)) return "orphaned";

@@ -1,5 +1,5 @@
 import { ConfigMap, defineMemo, describeRef, refTo, Secret, textAt } from "../../../../runtime/index.js";
-import type { Kind, ObjectName, Reader } from "../../../../runtime/index.js";
+import type { Kind, MissingInput, ObjectName, Reader } from "../../../../runtime/index.js";
 import { parseCertificates } from "../../../certificates/pem.js";
 import { canonicalList, parseAddressList, type AddressList } from "./addresses.js";
 import type { AddressSource } from "./api.js";
@@ -10,7 +10,7 @@ export type Reading =
   | { is: "good"; cidrs: string[]; ambiguities?: Ambiguity[]; fetchedAt?: number }
   | { is: "bad"; fault: string }
   /** An object that does not exist, or a URL that this command does not contact. `render` may assume either. */
-  | { is: "absent" | "skipped"; input: string; fault: string };
+  | { is: "absent" | "skipped"; input: MissingInput; fault: string };
 
 const EVERY_ADDRESS = ["0.0.0.0/0", "::/0"];
 
@@ -39,10 +39,11 @@ function withKeys(
   next: (texts: string[]) => Reading,
 ): Reading {
   const object = read.get(kind, at);
-  const input = describeRef(refTo(kind, at));
-  if (!object) return { is: "absent", input, fault: `${input} does not exist` };
+  const input = refTo(kind, at);
+  const subject = describeRef(input);
+  if (!object) return { is: "absent", input, fault: `${subject} does not exist` };
   const missing = keys.find((key) => textAt(object, key) === undefined);
-  if (missing) return { is: "bad", fault: `${input} has no key ${missing}` };
+  if (missing) return { is: "bad", fault: `${subject} has no key ${missing}` };
   return next(keys.map((key) => textAt(object, key) ?? ""));
 }
 
@@ -63,16 +64,21 @@ function readUrl(
     });
   }
   // A query may hold a key.
-  const input = `URL ${url.replace(/\?.*/, "")}`;
+  const input = { kind: "URL", name: url.replace(/\?.*/, "") };
+  const subject = describeRef(input);
   const result = read.url({ url, ca, intervalMs, headers: authorization ? { authorization } : undefined });
-  if (result.outcome === "skipped") return { is: "skipped", input, fault: `${input} is not contacted without --fetch` };
-  if (result.outcome === "failed") return { is: "bad", fault: `${input} cannot be fetched: ${result.error}` };
-  const reading = judge(input, read.memo(parsed, result.body, field ?? ""));
+  if (result.outcome === "skipped")
+    return { is: "skipped", input, fault: `${subject} is not contacted without --fetch` };
+  if (result.outcome === "failed") return { is: "bad", fault: `${subject} cannot be fetched: ${result.error}` };
+  const reading = judge(subject, read.memo(parsed, result.body, field ?? ""));
   if (reading.is !== "good") return reading;
   // An empty ConfigMap is an administrator's decision. An empty response is more likely the publisher's fault.
-  if (reading.cidrs.length === 0) return { is: "bad", fault: `${input} gave an empty list` };
+  if (reading.cidrs.length === 0) return { is: "bad", fault: `${subject} gave an empty list` };
   if (admitsEveryone(reading.cidrs))
-    return { is: "bad", fault: `${input} gave a list that admits half of the Internet or more, as only any: true may` };
+    return {
+      is: "bad",
+      fault: `${subject} gave a list that admits half of the Internet or more, as only any: true may`,
+    };
   // Host bits are its publisher's way of writing, which nobody here can correct.
   return { is: "good", cidrs: reading.cidrs, fetchedAt: result.at };
 }
