@@ -62,13 +62,17 @@ function summarise({ view }: Operator): boolean {
   return reports.every(({ ready, healthy }) => ready === "True" && healthy !== "False");
 }
 
-async function untilDone(operator: Operator, groups: Product["groups"], signal: AbortSignal): Promise<void> {
-  const brief = groups.flatMap(({ briefWaits = [] }) => briefWaits);
-  for (; !signal.aborted; await systemClock.sleep(100, signal)) {
-    await operator.untilIdle(signal);
-    const parents = operator.view.controllers().flatMap((running) => running.parents());
-    if (!parents.some(({ waits }) => waits.some((wait) => brief.includes(wait)))) return;
-  }
+/** A wait that the clock ends within this time is sat out, so that the summary shows what comes of it. */
+const BRIEF_WAIT_MS = 5000;
+
+async function untilDone(operator: Operator, signal: AbortSignal): Promise<void> {
+  const { view } = operator;
+  const isPending = (): boolean =>
+    view.controllers().some((running) => running.parents().some(({ waits }) => waits.length > 0));
+  await operator.untilIdle(signal);
+  const latest = view.now() + BRIEF_WAIT_MS;
+  const goesOn = (): boolean => !operator.idle || (isPending() && view.nextDeadline() <= latest);
+  while (!signal.aborted && goesOn()) await operator.untilIdle(signal);
 }
 
 function printAccess([hub, ...members]: ControlPlane[]): void {
@@ -137,7 +141,7 @@ export async function runSandbox(command: Command, product: Product, flags: Sand
     });
     operator = started;
     await operator.start();
-    const done = untilQuiet(kubelets, () => untilDone(started, groups, signal));
+    const done = untilQuiet(kubelets, () => untilDone(started, signal));
     await Promise.race([done, systemClock.sleep(PATIENCE_MS, signal)]);
     if (signal.aborted) return;
     const ready = summarise(operator);

@@ -37,6 +37,10 @@ export class EngineView implements View {
     return this.stages.clock.now();
   }
 
+  nextDeadline(): number {
+    return this.stages.planner.tables.deadlines.next;
+  }
+
   controllers(): ControllerView[] {
     return [...this.stages.runners.values()].map((runner) => ({
       controller: runner.controller,

@@ -118,6 +118,8 @@ export interface View {
   /** False in the middle of a turn, when the rest may be half done. */
   isCurrent(): boolean;
   now(): number;
+  /** When the clock alone will next have something derived or decided again. Infinity if it will not. */
+  nextDeadline(): number;
   controllers(): ControllerView[];
   controller(name: string): Controller | undefined;
   parent(id: ParentId): ParentView | undefined;

@@ -7,8 +7,9 @@ import { findConnection } from "../../src/kube/kubeconfig.js";
 import { Namespace } from "../../src/runtime/index.js";
 import { issue } from "../support/certificates.js";
 import { cli, folderWith, ROOT, start, startCli } from "../support/command.js";
-import { ours } from "../support/manifests.js";
+import { configMap, namespace, ours } from "../support/manifests.js";
 import { eventually } from "../support/operator.js";
+import { allIn, deliveryPlan, policy } from "../support/placement.js";
 
 const processes = () =>
   execFileSync("ps", ["-A", "-o", "pid=,ppid="], { encoding: "utf8" })
@@ -56,6 +57,15 @@ it("installs the CRDs that it is given, and exits 1 with --once when a parent is
   const { code, stdout, stderr } = await cli(args, { input: JSON.stringify(bundles) });
   expect([code, stderr]).toEqual([1, expect.stringContaining("SourceMissing")]);
   expect(stdout).toMatch(/TrustBundle bad +False.*default\/from-the-folder/s);
+});
+
+it("sits out a wait of a few seconds before it sums up", async () => {
+  const plan = deliveryPlan("shop", { settle: "0s", stages: [{ name: "all", soak: "4s" }] });
+  const objects = [namespace("shop"), configMap("shop", "settings", {}), plan, policy("shop", allIn("shop"))];
+  const args = ["sandbox", "--once", "--clusters=1", "-f", "-"];
+  const { code, stdout } = await cli(args, { input: JSON.stringify(objects) });
+  expect(stdout).toMatch(/DeliveryPlan shop +True.*ConfigMap +shop\/settings +cluster-1/s);
+  expect(code).toBe(0);
 });
 
 it("runs the demo, which shows all five controllers, a repair, a typo that is held and a bad image that is undone", async () => {

@@ -20,7 +20,7 @@ import { collectorChecks } from "./returns/collectors.js";
 import { checkCollectors, collectorsCondition, returnsOf, returnStatus } from "./returns/index.js";
 import { DeliveryPlan } from "./rollout/api.js";
 import { noRollouts, rollouts } from "./rollout/index.js";
-import { AWAITS_PLAN, stagingOf } from "./rollout/staging.js";
+import { stagingOf } from "./rollout/staging.js";
 import { destinationsOf } from "./selection.js";
 import { shipmentsOf, unknownShipments, withheldBy, type Shipment } from "./shipments.js";
 import { HEALTH_UNSEEN, policyStatus } from "./status.js";
@@ -122,7 +122,6 @@ export const placement: ControllerGroup = {
   flags: [DELIVERY],
   clusters: [INVENTORY.slice(1)],
   borrowedCrds,
-  briefWaits: [AWAITS_PLAN],
   fleet: { flags: { delivery: "direct", instance: "sandbox" }, register: registration },
   controllers(settings) {
     const { instance } = settings;

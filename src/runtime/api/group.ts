@@ -32,8 +32,6 @@ export interface ControllerGroup {
   clusters?: readonly string[];
   /** Other projects' CRDs, for clusters without them. `crds` prints them only with `--<name>`. */
   borrowedCrds?(): AnyObject[];
-  /** Texts of `pending` that end by themselves within seconds. The sandbox sits them out before it reports. */
-  briefWaits?: readonly string[];
   /** For `sandbox --clusters`: the flags to run with, and the objects that register one more cluster. */
   fleet?: { flags: Readonly<Record<string, string>>; register(name: string, kubeconfig: string): AnyObject[] };
 }

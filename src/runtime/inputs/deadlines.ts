@@ -13,6 +13,11 @@ export class Deadlines {
     private readonly aheadMs = 0,
   ) {}
 
+  /** The earliest time that anything waits for. Infinity if there is none. */
+  get next(): number {
+    return [...this.awaited.keys()].reduce((first, time) => Math.min(first, time), Infinity);
+  }
+
   passed(time: number, reader: Tracker): boolean {
     if (this.clock.now() + this.aheadMs >= time) {
       // Its timer may be yet to fire, and all readers must agree.

@@ -17,7 +17,7 @@ const PLAN_GRACE_MS = 3000;
 /** The sync that prunes a plan may go on to change the objects, or apply the plan again. */
 const PRUNE_GRACE_MS = 60_000;
 
-export const AWAITS_PLAN = "The policy is new, and a DeliveryPlan for it may be about to follow";
+const AWAITS_PLAN = "The policy is new, and a DeliveryPlan for it may be about to follow";
 
 const allWaiting = (clusters: readonly string[], name: string): Map<string, PartStage> =>
   new Map(clusters.map((cluster) => [cluster, { name, waits: true }]));
