@@ -65,8 +65,8 @@ export class Explanation {
     const kept = this.objects.flatMap(({ claims, mark }): Branch[] => {
       if (claims.length > 0 || !mark) return [];
       const parent = this.simulation.view.parent(mark);
-      const leftovers = this.simulation.leftovers.filter((one) => nameKey(one.parent) === mark.parent);
-      const problems = (parent ? problemsOf(parent) : leftovers.map(({ problem }) => problem)).map(problemBranch);
+      const stuck = this.simulation.view.stuckDeletions().filter((one) => nameKey(one.parent) === mark.parent);
+      const problems = (parent ? problemsOf(parent) : stuck.map(({ problem }) => problem)).map(problemBranch);
       const label = parent
         ? parentLabel(parent)
         : `${mark.parent} (${mark.controller}), which is gone or not looked at`;

@@ -119,7 +119,7 @@ export function healthReport(
   for (const problem of failedReads) problems.push(findingOf({ ...problem, severity: "Error" }, ""));
   for (const hold of simulation.view.holds().filter(({ isParentGone, ref }) => isParentGone && isShown(ref)))
     problems.push(findingOf(holdProblem(hold), `${describeRef(hold.ref)} (deleted)`));
-  for (const { parent, problem } of simulation.leftovers.filter(({ parent }) => isShown(parent)))
+  for (const { parent, problem } of simulation.view.stuckDeletions().filter(({ parent }) => isShown(parent)))
     problems.push(findingOf(problem, `${describeRef(parent)} (deleted)`));
   if (changes.has(undefined)) problems.push(outOfStep("Objects of deleted resources", state));
   const running = simulation.view.controllers();

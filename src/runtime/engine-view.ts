@@ -8,7 +8,15 @@ import { recordOf, RECORDS, type Derivation, type Parent, type Runner } from "./
 import { UNTRACKED, type Graph } from "./graph.js";
 import type { Cache } from "./inputs/index.js";
 import { liveIn, markIn, type Claim, type Planner } from "./plan/index.js";
-import type { ClaimView, ControllerView, DerivationView, HoldView, ObjectView, ParentView } from "./view.js";
+import type {
+  ClaimView,
+  ControllerView,
+  DerivationView,
+  HoldView,
+  ObjectView,
+  ParentView,
+  StuckDeletion,
+} from "./view.js";
 import type { StepView, View, WatchView } from "./view.js";
 import { controllerOf, type Writer } from "./write/index.js";
 
@@ -76,6 +84,15 @@ export class EngineView implements View {
 
   holds(): HoldView[] {
     return this.stages.planner.gate.brake.holders().flatMap((id) => this.hold(id) ?? []);
+  }
+
+  stuckDeletions(): StuckDeletion[] {
+    const { planner, runners } = this.stages;
+    return planner.tables.removals.stuck().flatMap(({ parent: id, problem }) => {
+      const runner = runners.get(id.controller);
+      if (!runner || runner.feed.unknown || runner.parents.has(id.parent)) return [];
+      return { parent: refTo(runner.controller.for, parseNameKey(id.parent)), problem };
+    });
   }
 
   clusters(): Map<string, WorkloadTotals> {

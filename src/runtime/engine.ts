@@ -5,7 +5,7 @@ import type { Controller } from "./api/controller.js";
 import type { BrakeSettings } from "./api/holds.js";
 import type { Kind } from "./api/kind.js";
 import type { Identity, ParentId } from "./api/mark.js";
-import { refTo, type Problem, type Ref } from "./api/problem.js";
+import { type Problem } from "./api/problem.js";
 import { BorrowedFields, type ClusterApi, type Connect } from "./clusters/index.js";
 import { deriveFaults, Runner } from "./derive/index.js";
 import { EngineView } from "./engine-view.js";
@@ -49,11 +49,6 @@ export interface EngineOptions {
   turnEnded?(): void;
   /** Undefined in the operator. */
   preview?: Preview;
-}
-
-export interface Leftover {
-  parent: Ref;
-  problem: Problem;
 }
 
 const TIDY_INTERVAL_MS = 5000;
@@ -171,15 +166,6 @@ export class Engine {
   learn(kind: Kind, object: AnyObject): AnyObject {
     this.cache.learn(kind, object.metadata, object);
     return shrink(kind, object, this.options.identity.operator);
-  }
-
-  /** What deleted parents have left terminating. They have no status to say so. */
-  leftovers(): Leftover[] {
-    return this.planner.tables.removals.stuck().flatMap(({ parent: id, problem }) => {
-      const runner = this.runners.get(id.controller);
-      if (!runner || runner.feed.unknown || runner.parents.has(id.parent)) return [];
-      return { parent: refTo(runner.controller.for, parseNameKey(id.parent)), problem };
-    });
   }
 
   /** Starts no further step, and resolves when those under way have ended. */

@@ -1,6 +1,6 @@
 // All that a controller may use.
 export { compareText, groupOf, isRecord, nameKey, parseNameKey, timestamp, versionOf } from "../kube/objects.js";
-export { LAST_APPLIED } from "../kube/objects.js";
+export { LAST_APPLIED, plainType } from "../kube/objects.js";
 export type { AnyObject, ApiResource, KubeObject, Labels, Metadata, ObjectName } from "../kube/objects.js";
 export type { Discovery } from "../kube/objects.js";
 export { parseJson } from "../kube/json.js";

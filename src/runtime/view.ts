@@ -74,6 +74,12 @@ export interface ParentView {
   derivation(item: string): DerivationView | undefined;
 }
 
+/** An object that a deleted parent has left terminating. That has no status to say so. */
+export interface StuckDeletion {
+  parent: Ref;
+  problem: Problem;
+}
+
 export interface ControllerView {
   controller: Controller;
   lacksCrd: boolean;
@@ -125,6 +131,7 @@ export interface View {
   parent(id: ParentId): ParentView | undefined;
   hold(id: ParentId): HoldView | undefined;
   holds(): HoldView[];
+  stuckDeletions(): StuckDeletion[];
   /** The outputs that have a `health` in each member cluster, by its name. */
   clusters(): Map<string, WorkloadTotals>;
   objects(): ObjectView[];

@@ -1,9 +1,8 @@
 // Names what a clause would select, if its resource were not among those that KubeStellar never selects.
-import { defineIndex, defineKind, defineMemo, nameKey, someOf } from "../../runtime/index.js";
+import { defineIndex, defineKind, defineMemo, nameKey, plainType, someOf } from "../../runtime/index.js";
 import type { AnyObject, ApiResource, Index, KubeObject, Problem } from "../../runtime/index.js";
 import { BindingPolicy } from "./api.js";
 import { isExcluded, matches, passesType, rulesIn } from "./clauses.js";
-import { plainType } from "./names.js";
 import { candidateRules, namespaceLabelsIfKnown } from "./rule-index.js";
 import { reasonToWithhold } from "./withheld.js";
 

@@ -5,11 +5,6 @@ export interface TypedName extends ObjectName {
   type: ApiResource;
 }
 
-/** Without whatever else discovery or a Kind says of it. Types are stored in revisions, and are arguments of memos. */
-export function plainType({ group, version, kind, plural, namespaced }: ApiResource): ApiResource {
-  return { group, version, kind, plural, namespaced };
-}
-
 /** As in `apps/Deployment`, or `/Secret`. */
 export const groupKindOf = ({ apiVersion, kind }: KubeObject): string => `${groupOf(apiVersion)}/${kind}`;
 

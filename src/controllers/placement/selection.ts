@@ -1,4 +1,13 @@
-import { compareText, defineIndex, defineKind, defineMemo, digest, ensure, isSavedState } from "../../runtime/index.js";
+import {
+  compareText,
+  defineIndex,
+  defineKind,
+  defineMemo,
+  digest,
+  ensure,
+  isSavedState,
+  plainType,
+} from "../../runtime/index.js";
 import { isValidSelector, Namespace, nameKey, own, refTo } from "../../runtime/index.js";
 import type { AnyObject, ApiResource, Index, KubeObject, ObjectName, Problem, Reader } from "../../runtime/index.js";
 import { Binding, BindingPolicy, DELIVERED_TO, ManagedCluster, type Modulations } from "./api.js";
@@ -7,7 +16,7 @@ import { canMatch, combined, isExcluded, matches, rulesIn, type Rule } from "./c
 import { contentsOf, type Contents, type SelectedEnvelope } from "./envelopes/contents.js";
 import { ENVELOPE_KINDS, isEnvelope } from "./envelopes/manifests.js";
 import { withoutHubFields } from "./hub-fields.js";
-import { plainType, resourceKey } from "./names.js";
+import { resourceKey } from "./names.js";
 import { mayHavePlan } from "./rollout/plans.js";
 import { candidateRules, namespaceLabelsIfKnown } from "./rule-index.js";
 import { reasonToWithhold, type Withheld } from "./withheld.js";

@@ -1,5 +1,6 @@
 import type { ZodObject, ZodType } from "zod";
 import {
+  plainType,
   qualifiedPlural,
   type AnyObject,
   type ApiResource,
@@ -172,9 +173,7 @@ type Some<T> = T extends readonly (infer Item)[]
  */
 export function fieldsOf<T extends KubeObject>(kind: Kind<T>): Kind<Some<Omit<T, keyof KubeObject>> & KubeObject> {
   if (kind.cluster !== "") throw new Error(`fieldsOf works in the operator's own cluster, not in ${kind.cluster}`);
-  const { group, version, plural, namespaced, optional } = kind;
-  const resource = { group, version, kind: kind.kind, plural, namespaced };
-  return defineKind({ ...resource, optional, ownership: "borrowed" });
+  return defineKind({ ...plainType(kind), optional: kind.optional, ownership: "borrowed" });
 }
 
 /** Whether a cluster is reached through a controller's `connect`. */

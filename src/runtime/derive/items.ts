@@ -4,7 +4,7 @@ import type { Controller, Result } from "../api/controller.js";
 import type { Kind } from "../api/kind.js";
 import type { Reader } from "../api/reader.js";
 import { Stage, Unknown, type Computation } from "../graph.js";
-import { differsMeaningfully, type Change, type Feed } from "../inputs/index.js";
+import { differsMeaningfully, type Feed } from "../inputs/index.js";
 import type { ItemsWithOutputs } from "../plan/index.js";
 import { equal } from "../values.js";
 import { Derivation, type DerivationHost } from "./derivation.js";
@@ -48,7 +48,7 @@ export class Items {
   readonly listing: Derivation<Listing>;
   private values: Values = new Map();
   private feed?: Feed;
-  private readonly onChange = ({ key }: Change): void => this.review(key);
+  private unsubscribe?: () => void;
   private readonly withOutputs: ItemsWithOutputs;
   /**
    * Items that may have to be added, derived again or removed, each with the value that it had. They wait, since the
@@ -103,7 +103,7 @@ export class Items {
   dispose(): void {
     this.withOutputs.stop();
     this.reviewing.dispose();
-    this.feed?.store.listeners.delete(this.onChange);
+    this.unsubscribe?.();
     for (const key of this.derivations.keys()) this.remove(key);
     this.listing.dispose();
   }
@@ -128,7 +128,7 @@ export class Items {
     const feed = this.host.feedOf(kind);
     if (!this.feed) {
       this.feed = feed;
-      feed.store.listeners.add(this.onChange);
+      this.unsubscribe = feed.subscribe(({ key }) => this.review(key));
       this.reviewAll();
     }
     try {

@@ -1,7 +1,7 @@
 // The record of the member clusters and kinds that a controller has written to. It is saved before the first write
 // there, so that objects are found and pruned after a restart, when no parent names that cluster any more.
 import * as z from "zod";
-import { compareText } from "../../kube/objects.js";
+import { compareText, plainType } from "../../kube/objects.js";
 import type { KubeconfigSecret } from "../api/controller.js";
 import type { Kind } from "../api/kind.js";
 import { resourceSchema } from "../api/resource-schema.js";
@@ -35,7 +35,7 @@ export function ledgerOf(
     name,
     secret,
     served,
-    kinds: [...kinds].sort(([a], [b]) => compareText(a, b)).map(([, kind]) => resourceSchema.parse(kind)),
+    kinds: [...kinds].sort(([a], [b]) => compareText(a, b)).map(([, kind]) => plainType(kind)),
   }));
   return { clusters: clusters.filter(({ kinds }) => kinds.length > 0).sort((a, b) => compareText(a.name, b.name)) };
 }

@@ -68,13 +68,12 @@ export class Runner {
       return true;
     });
     this.feed = host.cache.feed(controller.for);
-    this.feed.pin();
-    this.feed.store.listeners.add((change) => this.observe(change));
-    this.feed.stateListeners.add(() => {
+    const onState = (): void => {
       if (!this.feed.unknown) this.start();
       host.planner.definition(controller.name, this.feed.definition);
       host.planner.parents(controller.name, this.feed.unknown);
-    });
+    };
+    this.feed.subscribe((change) => this.observe(change), onState);
   }
 
   get parents(): ReadonlyMap<string, Parent> {

@@ -4,7 +4,7 @@ import { matchesSelector } from "../../kube/selectors.js";
 import type { Kind } from "../api/kind.js";
 import { equal } from "../values.js";
 import { Follower, type ClusterLink, type FollowerHost } from "./follower.js";
-import { Store } from "./store.js";
+import { Store, type Change } from "./store.js";
 
 /** What we know of an object that the watch has yet to tell: its version, or that this uid is gone. */
 interface Lead {
@@ -28,6 +28,18 @@ export class Feed extends Follower {
   /** Whether an object that is not here does not exist. */
   get complete(): boolean {
     return !this.subscription.selector;
+  }
+
+  /** Keeps the watch open, and tells of each change of an object or of `unknown`, until the returned function is called. */
+  subscribe(onChange: (change: Change) => void, onState?: () => void): () => void {
+    const unpin = this.pin();
+    this.store.listeners.add(onChange);
+    if (onState) this.stateListeners.add(onState);
+    return () => {
+      this.store.listeners.delete(onChange);
+      if (onState) this.stateListeners.delete(onState);
+      unpin();
+    };
   }
 
   /** Whether the watch would show this object. */

@@ -56,7 +56,7 @@ export abstract class Follower implements Sink {
   unknown: Unknown | undefined = LOADING;
   /** Since when the watch has not been open. */
   brokenSince: number | undefined;
-  readonly stateListeners = new Set<() => void>();
+  protected readonly stateListeners = new Set<() => void>();
   readonly availability = new Source(undefined, () => this.stopIfUnused());
   /** Whether nothing has failed since the last list. */
   protected isUnbroken = false;

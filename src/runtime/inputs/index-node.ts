@@ -2,7 +2,6 @@ import { compareText, parseNameKey, type AnyObject, type KubeObject } from "../.
 import type { Index, Reader } from "../api/reader.js";
 import type { Feed } from "./feed.js";
 import { faultOf } from "./shrink.js";
-import type { Change } from "./store.js";
 import {
   LOADING,
   Source,
@@ -32,10 +31,6 @@ export class IndexNode {
   private readonly unknowns = new Map<string, Unknown>();
   private readonly becameKnown = new Source();
   private readonly inUse: Source;
-  private readonly onChange = ({ key, before, after }: Change): void => {
-    if (!before) this.add(key);
-    else if (!after) this.remove(key);
-  };
 
   constructor(
     private readonly graph: Graph,
@@ -44,17 +39,18 @@ export class IndexNode {
     private readonly feed: Feed,
     forget: () => void,
   ) {
-    const unpin = feed.pin();
-    feed.store.listeners.add(this.onChange);
+    const unsubscribe = feed.subscribe(({ key, before, after }) => {
+      if (!before) this.add(key);
+      else if (!after) this.remove(key);
+    });
     for (const key of feed.store.objects.keys()) {
       const computation = this.add(key);
       if (graph.isOverdue()) this.unknowns.set(key, LOADING);
       else computation.refresh();
     }
     this.inUse = new Source(undefined, () => {
-      feed.store.listeners.delete(this.onChange);
       for (const { computation } of this.members.values()) computation.dispose();
-      unpin();
+      unsubscribe();
       forget();
     });
   }

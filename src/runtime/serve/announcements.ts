@@ -2,9 +2,8 @@
 import type { Client } from "../../kube/client.js";
 import { parseNameKey } from "../../kube/objects.js";
 import { describeRef, problemText, refTo } from "../api/problem.js";
-import type { Leftover } from "../engine.js";
 import type { Step } from "../plan/index.js";
-import type { View } from "../view.js";
+import type { StuckDeletion, View } from "../view.js";
 import type { EventRecorder } from "../write/index.js";
 import type { Log } from "./logging.js";
 
@@ -46,7 +45,7 @@ export async function announceWrite(step: Step, view: View, events: EventRecorde
 const REPEAT_MS = 30 * 60_000;
 
 /** Keeps an Event on a deleted parent for as long as one of its objects is stuck. */
-export class LeftoverAnnouncer {
+export class StuckDeletionEvents {
   private announcedAt = new Map<string, number>();
 
   constructor(
@@ -54,10 +53,10 @@ export class LeftoverAnnouncer {
     private readonly log: Log,
   ) {}
 
-  announce(leftovers: readonly Leftover[], now: number): void {
+  announce(stuck: readonly StuckDeletion[], now: number): void {
     const former = this.announcedAt;
     this.announcedAt = new Map();
-    for (const { parent, problem } of leftovers) {
+    for (const { parent, problem } of stuck) {
       const { reason, message, remedy } = problem;
       const last = former.get(message) ?? -Infinity;
       const isDue = now - last >= REPEAT_MS;

@@ -19,7 +19,7 @@ import { redactorOf } from "../redaction/index.js";
 import type { ParentView, View } from "../view.js";
 import { EventRecorder, ParentStatuses, StatusEvents } from "../write/index.js";
 import { ownAccount } from "./account.js";
-import { announceWrite, LeftoverAnnouncer } from "./announcements.js";
+import { announceWrite, StuckDeletionEvents } from "./announcements.js";
 import { LeaderElector } from "./election.js";
 import { probe, serve, type Route } from "./endpoints.js";
 import { livenessFaults, readinessFaults } from "./health.js";
@@ -130,12 +130,12 @@ export class Operator {
       parentChanged: (id) => this.statuses.schedule(id),
       turnEnded: () => {
         this.statuses.review();
-        if (this.mayWrite()) leftovers.announce(this.engine.leftovers(), clock.now());
+        if (this.mayWrite()) stuckDeletions.announce(this.view.stuckDeletions(), clock.now());
       },
     });
     this.view = this.engine.view;
     this.events = new EventRecorder(this.client, clock, signal, guard, eventFailed);
-    const leftovers = new LeftoverAnnouncer(this.events, log);
+    const stuckDeletions = new StuckDeletionEvents(this.events, log);
     const statusEvents = new StatusEvents(this.events, (parent, { object, reason, message, remedy }) => {
       const subjects = { parent: describeRef(parent), object: object && describeRef(object) };
       log.warn({ ...subjects, reason, remedy }, message);

@@ -14,7 +14,7 @@ import type { Kind } from "../api/kind.js";
 import type { Account } from "../api/lease.js";
 import { unmarkedMetadata } from "../api/ownership.js";
 import type { Write } from "../clusters/index.js";
-import { Engine, type Leftover } from "../engine.js";
+import { Engine } from "../engine.js";
 import { shrink } from "../inputs/index.js";
 import type { Observer } from "../observer.js";
 import { type Purpose } from "../plan/index.js";
@@ -74,8 +74,6 @@ export interface Simulation {
   objects: AnyObject[];
   /** Saved state is left out: it is the operator's own business. */
   changes: Change[];
-  /** Objects of deleted parents that are stuck terminating. */
-  leftovers: Leftover[];
   /** What was taken on trust. */
   assumptions: Problem[];
   /** Whether Secrets may not be read, and were assumed valid. */
@@ -302,7 +300,6 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
   const unhindered = { brake: { ...DEFAULT_BRAKE, holdMs: 0 }, aheadMs: SHORT_WAIT_MS, observer: undefined };
   const simulation: Simulation = {
     view,
-    leftovers: engine.leftovers(),
     members,
     listed,
     runToEnd: async () => (isAtEnd() ? simulation : simulate({ ...options, ...unhindered })),

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { nameKey, type AnyObject, type ApiResource, type ObjectName } from "../../../kube/objects.js";
+import { nameKey, plainType, type AnyObject, type ApiResource, type ObjectName } from "../../../kube/objects.js";
 import { defineKind, type Kind } from "../../api/kind.js";
 import { addressOf, idOf, parentKey, type Identity, type ParentId } from "../../api/mark.js";
 import { resourceSchema } from "../../api/resource-schema.js";
@@ -78,19 +78,11 @@ export class Reports implements Proposer {
   }
 
   private follow(resource: ApiResource): Watch {
-    const { group, version, kind: name, plural, namespaced } = resource;
-    const kind = defineKind({ group, version, kind: name, plural, namespaced, fields: ["status"] });
+    const kind = defineKind({ ...plainType(resource), fields: ["status"] });
     const known = this.watches.get(kind.type);
     if (known) return known;
     const feed = this.host.cache.feed(kind, { selector: { matchLabels: { [REPORTED_BY]: this.reporter } } });
-    const onChange = ({ before, after }: { before?: AnyObject; after?: AnyObject }): void =>
-      void this.touch(kind, ((after ?? before) as AnyObject).metadata);
-    const unpin = feed.pin();
-    feed.store.listeners.add(onChange);
-    const stop = (): void => {
-      feed.store.listeners.delete(onChange);
-      unpin();
-    };
+    const stop = feed.subscribe(({ before, after }) => this.touch(kind, ((after ?? before) as AnyObject).metadata));
     const watch = { kind, feed, stop };
     this.watches.set(kind.type, watch);
     this.publishKinds();
@@ -137,10 +129,7 @@ export class Reports implements Proposer {
 
   private publishKinds(): void {
     const kinds = [...this.watches.keys()].sort().map((type) => (this.watches.get(type) as Watch).kind);
-    this.kinds.set(
-      "all",
-      kinds.map(({ group, version, kind, plural, namespaced }) => ({ group, version, kind, plural, namespaced })),
-    );
+    this.kinds.set("all", kinds.map(plainType));
   }
 
   private touch(kind: Kind, { namespace, name }: ObjectName): Subject {

@@ -161,14 +161,7 @@ export class Sightings implements LiveOutputs {
       for (const { address } of entries) this.changed(address);
       this.watches.touch(kind.type);
     };
-    const unpin = feed.pin();
-    feed.store.listeners.add(onChange);
-    feed.stateListeners.add(onState);
-    const stop = (): void => {
-      feed.store.listeners.delete(onChange);
-      feed.stateListeners.delete(onState);
-      unpin();
-    };
+    const stop = feed.subscribe(onChange, onState);
     former?.stop();
     const types = this.typesByCluster.get(kind.cluster, UNTRACKED) ?? [];
     this.typesByCluster.set(kind.cluster, [...new Set([...types, kind.type])]);
