@@ -130,6 +130,28 @@ describe("pacing", () => {
     expect([r.attempts.at(-1).at, r.reasons()]).toEqual([r.clock.elapsedMs, []]);
   });
 
+  describe("with onFight", () => {
+    const onFight = { severity: "Warning", reason: "LeftAlone", message: "", remedy: "" };
+    const start = () => running({}, { controllers: controller(() => ({ objects: [solo("ours", { onFight })] })) });
+    async function putBack(r, value: string, thenMs: number) {
+      await r.put({ ...(await r.get(ConfigMap, "solo")), data: { value } });
+      await r.clock.advance(thenMs);
+      return (await r.get(ConfigMap, "solo")).data.value;
+    }
+
+    it("gives way after three quick repairs, for as long as the other writer's content stays the same", async () => {
+      const r = await start();
+      for (let repairs = 0; repairs < 3; repairs++) expect(await putBack(r, "theirs", 1000)).toBe("ours");
+      expect([await putBack(r, "theirs", 600_000), r.reasons()]).toEqual(["theirs", ["LeftAlone"]]);
+      expect([await putBack(r, "other", 1000), r.reasons()]).toEqual(["ours", []]);
+    });
+
+    it("never gives way to edits that are minutes apart", async () => {
+      const r = await start();
+      for (let repairs = 0; repairs < 6; repairs++) expect(await putBack(r, "theirs", 120_000)).toBe("ours");
+    });
+  });
+
   it("slows a derivation that answers each of its writes with another wish", async () => {
     const derive = ({ read }) => ({
       objects: [solo(`${read.output(ConfigMap, { namespace: "n", name: "solo" })?.data.value}+`)],

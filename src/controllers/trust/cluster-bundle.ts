@@ -14,7 +14,7 @@ import { certificatesIn, describeRoot, fingerprintsOf } from "../certificates/pe
 import type { TrustBundle } from "./api.js";
 import { joined, withoutDistrusted, withOwnRoots } from "./bundle.js";
 import type { Distribution } from "./distribution.js";
-import { judgeTakeover } from "./takeover.js";
+import { adoptionFor, judgeTakeover } from "./takeover.js";
 
 export interface ClusterTrustBundle extends KubeObject {
   spec?: { signerName?: string; trustBundle?: string };
@@ -71,7 +71,7 @@ function wanted(
   if (!trustBundle) return { keep: true, problems, held };
   const existing = live && { text: live.spec?.trustBundle ?? "", isOurs: !!read.ownerOf(ClusterTrustBundle, live) };
   const takeover = existing && judgeTakeover(existing, bundle, read);
-  const approveTakeover = takeover?.approveTakeover ?? true;
+  const options = adoptionFor(spec, takeover?.needsApproval ?? true);
   if (takeover && spec.adopt) problems.push(...takeover.problems);
   const content = {
     metadata: { name, labels: spec.target.labels },
@@ -80,9 +80,7 @@ function wanted(
   return {
     held,
     problems,
-    objects: [
-      output(ClusterTrustBundle, content, { adopt: { when: spec.adopt, howTo: "set spec.adopt" }, approveTakeover }),
-    ],
+    objects: [output(ClusterTrustBundle, content, options)],
   };
 }
 

@@ -26,7 +26,7 @@ import type { TrustBundle } from "./api.js";
 import { distinct, withoutDistrusted, withOwnRoots, type Root } from "./bundle.js";
 import type { Distribution } from "./distribution.js";
 import { whyLeftToIstiod } from "./mesh-root.js";
-import { judgeTakeover, rootsInCopy } from "./takeover.js";
+import { adoptionFor, judgeTakeover, rootsInCopy } from "./takeover.js";
 import { CRL_KEY, CRL_NAME, revocationCopy } from "./revocation.js";
 
 /** Where a bundle stands, or is to. */
@@ -150,12 +150,11 @@ function rootsIn(work: Work, namespace: string): Result {
   const unserved = { selected: 1, withoutBundle: 1 };
   if (text === undefined) return { keep: true, reason: "no good bundle yet", counts: unserved };
 
-  const options: OutputOptions = { adopt: { when: spec.adopt, howTo: "set spec.adopt" }, approveTakeover: false };
   const { data, binaryData = data } = contentFor(work, slot, text);
   const liveStore = pkcs12Key && (live?.binaryData ?? live?.data)?.[pkcs12Key];
   const hasStore = !pkcs12Key || liveStore === binaryData?.[pkcs12Key];
   if (live?.data?.[key] === data?.[key] && hasStore)
-    return { objects: [copyAt(work, slot, text, options)], counts: { selected: 1 } };
+    return { objects: [copyAt(work, slot, text, adoptionFor(spec, false))], counts: { selected: 1 } };
 
   const liveText = (live && textAt(live, key)) ?? "";
   const held = live ? fingerprintsOf(read.memo(rootsInCopy, liveText)) : [];
@@ -173,8 +172,8 @@ function rootsIn(work: Work, namespace: string): Result {
   else for (const { fingerprint } of missing) counts[lacking(fingerprint)] = 1;
   const existing = { text: liveText, hasOtherStore: !!liveStore && !hasStore, isOurs: !!owner };
   const takeover = live && judgeTakeover(existing, bundle, read);
-  options.approveTakeover = takeover?.approveTakeover ?? true;
-  options.yieldsWith = istiodBehind(work, held, missing);
+  const options = adoptionFor(spec, takeover?.needsApproval ?? true);
+  options.onFight = istiodBehind(work, held, missing);
   return { objects: [copyAt(work, slot, text, options)], counts, problems: spec.adopt ? takeover?.problems : [] };
 }
 

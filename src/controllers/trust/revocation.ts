@@ -11,6 +11,7 @@ import {
 import { parseRevocationLists } from "../certificates/crl.js";
 import type { TrustBundle } from "./api.js";
 import type { SourceContent } from "./content.js";
+import { adoptionFor } from "./takeover.js";
 
 export const CRL_NAME = "istio-ca-crl";
 export const CRL_KEY = "ca-crl.pem";
@@ -60,5 +61,5 @@ export const revocationCopy = ({ spec }: TrustBundle, namespace: string, text: s
   output(
     ConfigMap,
     { metadata: { namespace, name: CRL_NAME, labels: { "istio.io/config": "true" } }, data: { [CRL_KEY]: text } },
-    { adopt: { when: spec.adopt, howTo: "set spec.adopt" }, approveTakeover: text === "" && !!liveText },
+    adoptionFor(spec, text === "" && !!liveText),
   );

@@ -1,6 +1,7 @@
 // Which roots a bundle may take out of a copy that someone else wrote.
-import { defineMemo, type Problem, type Reader } from "../../runtime/index.js";
+import { defineMemo, type OutputOptions, type Problem, type Reader } from "../../runtime/index.js";
 import { certificatesIn, describeRoot, fingerprintsOf, type Certificate } from "../certificates/pem.js";
+import type { TrustBundle } from "./api.js";
 import type { Distribution } from "./distribution.js";
 
 /** Nearly all copies hold one of two texts, so each is parsed once. */
@@ -8,6 +9,11 @@ export const rootsInCopy = defineMemo({
   name: "certificates in a copy",
   confidential: true,
   compute: (_, text: string): Certificate[] => certificatesIn(text),
+});
+
+/** How every object of a bundle treats one that is there already. */
+export const adoptionFor = (spec: TrustBundle["spec"], needsApproval: boolean): OutputOptions => ({
+  adopt: { when: spec.adopt, howTo: "set spec.adopt", needsApproval },
 });
 
 export const OTHER_TARGET = "Give the bundle a spec.target.name of its own, or add that root to spec.sources.";
@@ -39,18 +45,18 @@ export function judgeTakeover(
   existing: Existing,
   bundle: Distribution,
   read: Reader,
-): { approveTakeover: boolean; problems: Problem[] } {
+): { needsApproval: boolean; problems: Problem[] } {
   const loss = describeLoss(existing, bundle, read);
   if (existing.isOurs) {
     // The engine asks this only of a deleted bundle's copies. Those do not gain a root unasked either.
     const held = fingerprintsOf(read.memo(rootsInCopy, existing.text));
     const gainsRoot = bundle.roots.some(({ fingerprint }) => !held.includes(fingerprint));
-    return { approveTakeover: gainsRoot || loss !== undefined, problems: [] };
+    return { needsApproval: gainsRoot || loss !== undefined, problems: [] };
   }
-  if (!loss) return { approveTakeover: false, problems: [] };
+  if (!loss) return { needsApproval: false, problems: [] };
   const message = `Taking over the existing copies would remove ${loss}`;
   return {
-    approveTakeover: true,
+    needsApproval: true,
     problems: [{ severity: "Warning", reason: "TakeoverRemovesRoot", message, remedy: OTHER_TARGET }],
   };
 }

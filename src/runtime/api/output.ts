@@ -28,6 +28,8 @@ export interface Adoption<T> {
   fromOtherInstances?: boolean;
   /** If it is not taken over, it will do as it is, and is left alone. Default: false. */
   elseAccept?: Test<T>;
+  /** @internal Someone must approve before it is taken over. That goes for what a deleted parent has kept too. */
+  needsApproval?: boolean;
 }
 
 export interface OutputOptions<T = KubeObject> {
@@ -78,10 +80,8 @@ export interface OutputOptions<T = KubeObject> {
   adapt?: (desired: AnyObject, existing: AnyObject) => AnyObject;
   /** @internal The existing object grants what is no longer permitted, so it is removed if it cannot be updated. */
   revokes?: boolean;
-  /** @internal Someone must approve before it replaces what a deleted parent has kept, or adopts. */
-  approveTakeover?: boolean;
-  /** @internal If another writer keeps putting back what the object holds now, that is left, and this is reported. */
-  yieldsWith?: Problem;
+  /** @internal In place of a fight, the object is left as the other writer has it, and this is reported. */
+  onFight?: Problem;
 }
 
 /** An object that should exist. */

@@ -33,11 +33,11 @@ function redactingJudge(health: Judge, redactor: Redactor): Judge {
 }
 
 function redactOutput(output: Output, redactor: Redactor): Output {
-  const { health, yieldsWith } = output;
-  if (!health && !yieldsWith) return output;
+  const { health, onFight } = output;
+  if (!health && !onFight) return output;
   const redacted = { ...output };
   if (health) redacted.health = redactingJudge(health, redactor);
-  if (yieldsWith) redacted.yieldsWith = redactProblem(yieldsWith, redactor);
+  if (onFight) redacted.onFight = redactProblem(onFight, redactor);
   return redacted;
 }
 

@@ -5,7 +5,7 @@ import type { Write } from "../../clusters/index.js";
 import type { Claim } from "../claim.js";
 import { fingerprint, lacksFields, matches, overwritten, withAnnotation } from "./content.js";
 import type { Facts, Live, Purpose, Verdict } from "../facts.js";
-import { restlessProblem, yieldedProblem } from "./history.js";
+import { restlessProblem, whyLeft } from "./history.js";
 import { mutated } from "./problems.js";
 import { recreation, withdraw } from "./release.js";
 import { hasLostNeed, waitOf } from "./waits.js";
@@ -83,8 +83,8 @@ function purposeOf({ fulfilled }: Facts, live: Live | undefined, claim: Claim): 
 
 export function fulfil(facts: Facts, live: Live | undefined, claim: Claim): Verdict {
   if (live && isInStep(facts, live, claim)) return accept(facts, live, claim);
-  const yielded = live && yieldedProblem(facts, live.object, claim);
-  if (yielded) return { standing: "pending", outcome: yielded, winner: claim };
+  const problem = live && whyLeft(facts.history, live.object, claim);
+  if (problem) return { standing: "pending", outcome: problem, winner: claim };
   return { ...towards(facts, live, claim), isOutOfStep: true };
 }
 

@@ -2,7 +2,7 @@
 import type { AnyObject } from "../../../kube/objects.js";
 import { describeRef, refTo, type Problem } from "../../api/problem.js";
 import { otherWriterOf, scalerOf } from "../../inputs/index.js";
-import { earliestStart, failureAfter, fightAfterRepair, neverSettles, ongoing } from "../../pacing.js";
+import { earliestStart, failureAfter, fightAfterRepair, neverSettles, ongoing, type Fight } from "../../pacing.js";
 import type { Claim } from "../claim.js";
 import { alteredFields, fingerprint, matches } from "./content.js";
 import type { Action, Facts, History, Step, StepResult } from "../facts.js";
@@ -52,26 +52,18 @@ function fightAfter({ fight, failure }: History, step: Step, now: number): Histo
   return fightAfterRepair(fight, now, () => fightProblem(step), step.judged ? 1 : DELETION_WEIGHT);
 }
 
-/** Fewer than make a fight. */
-const PUT_BACK_TO_YIELD = 3;
+/** Less than makes a fight, so that none is reported for an output that gives way. */
+const SCORE_TO_GIVE_WAY = 3;
 
-function putBackAfter({ putBack }: History, { purpose, judged, claim }: Step): History["putBack"] {
-  if (purpose !== "repair" || !judged || !claim) return undefined;
-  const found = fingerprint(claim.output.kind, judged, claim.desired);
-  return { fingerprint: found, count: putBack?.fingerprint === found ? putBack.count + 1 : 1 };
+function putBackBy({ purpose, judged, claim }: Step, fight: Fight | undefined): string | undefined {
+  if (purpose !== "repair" || !judged || !claim || (fight?.score ?? 0) < SCORE_TO_GIVE_WAY) return undefined;
+  return fingerprint(claim.output.kind, judged, claim.desired);
 }
 
-export function yieldedProblem(
-  { history: { putBack } }: Facts,
-  live: AnyObject,
-  { output, desired }: Claim,
-): Problem | undefined {
-  const isPutBack =
-    output.yieldsWith &&
-    putBack &&
-    putBack.count >= PUT_BACK_TO_YIELD &&
-    putBack.fingerprint === fingerprint(output.kind, live, desired);
-  return isPutBack ? output.yieldsWith : undefined;
+/** Why the object is left as another writer has just put it back, if it is. */
+export function whyLeft({ putBack }: History, live: AnyObject, { output, desired }: Claim): Problem | undefined {
+  if (!output.onFight || putBack === undefined) return undefined;
+  return putBack === fingerprint(output.kind, live, desired) ? output.onFight : undefined;
 }
 
 /** `fulfilled` is the claim that the object was last seen to fulfil. */
@@ -93,7 +85,7 @@ export function historyAfter(
   }
   if (step.purpose === "read") return failure?.attempt === "read" ? { ...next, failure: undefined } : history;
 
-  const written = { ...next, failure: undefined, writtenAt: now, putBack: putBackAfter(history, step) };
+  const written = { ...next, failure: undefined, writtenAt: now, putBack: putBackBy(step, next.fight) };
   const { object } = result.found;
   const recorded = step.purpose === "annotate";
   const claim = step.claim ?? (recorded ? fulfilled : undefined);

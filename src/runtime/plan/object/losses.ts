@@ -32,7 +32,7 @@ const isRival = (claim: Claim, { object, mark }: Ours): boolean =>
   !matches(claim.output.kind, object, claim.output.object);
 
 function takeoverOf(facts: Facts, live: Live, claim: Claim): PendingLoss | undefined {
-  if (!claim.output.approveTakeover) return undefined;
+  if (!claim.policy.adoption.needsApproval) return undefined;
   if (live.is === "ours" && !(isRival(claim, live) && facts.fate.is === "released")) return undefined;
   const author = { ...idOf(claim.owner), item: claim.item };
   return { ...pending(oneObject(facts), live.object, author), approval: "takeover" };
