@@ -69,3 +69,21 @@ it("the example, from which the guide takes its code, compiles against the publi
   ).toEqual([]);
   expect(program.getSourceFiles().filter(({ fileName }) => fileName.includes("/@types/"))).toEqual([]);
 });
+
+it.each([
+  ["output", "OutputOptions", 12],
+  ["output", "Adoption", 4],
+  ["kind", "KindOptions", 9],
+  ["controller", "Controller", 21],
+  ["controller", "Result", 13],
+  ["controller", "ParentResult", 6],
+  ["reader", "Reader", 13],
+])("the guide shows all that %s.d.ts publishes in %s, which is %i names", (file, name, count) => {
+  const text = ts.sys.readFile(path.join(ROOT, `dist/types/src/runtime/api/${file}.d.ts`));
+  const { statements } = ts.createSourceFile("a.d.ts", text, ts.ScriptTarget.Latest, true);
+  const { members } = statements.filter(ts.isInterfaceDeclaration).find((one) => one.name.text === name);
+  const code = ts.sys.readFile(path.join(ROOT, "docs/library.md")).match(/```[^]*?```|`[^`]+`/g);
+  const shown = new Set(code.join(" ").match(/\w+/g));
+  expect(members.map((member) => member.name.getText()).filter((option) => !shown.has(option))).toEqual([]);
+  expect(members).toHaveLength(count);
+});

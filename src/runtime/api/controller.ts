@@ -22,7 +22,7 @@ export interface Result {
   /** Existing outputs to leave as they are: all of this derivation's, or those named. */
   keep?: true | readonly Ref[];
   remove?: readonly Removal[];
-  /** For `doors` that stand by another parent's leave. Give it while there are any. */
+  /** @internal For `doors` that stand by another parent's leave. Give it while there are any. */
   permission?: Permission;
   /** What existing outputs should hold for as long as their removal is held. Default: they stay as they are. */
   leaving?: readonly Output[];
@@ -56,11 +56,13 @@ export interface ParentResult<State, Status = Readonly<Record<string, unknown>>>
   /**
    * With `hasAttachments`: JSON values that are stored before the state, in Secrets, for `read.attachmentOf`. A key always
    * stands for the same value, so name it by its digest. Undefined keeps what is stored under a key. Default: all stay.
+   * @internal
    */
   attachments?: ReadonlyMap<string, unknown>;
   /**
    * Prefixes of the keys of items that cannot be listed now. What was written for such an item is kept, and so is a
    * shared object that another parent wrote for one. Unlike `keep: true`, this holds up no other pruning.
+   * @internal
    */
   unknownItems?: readonly string[];
   /**
@@ -70,7 +72,7 @@ export interface ParentResult<State, Status = Readonly<Record<string, unknown>>>
   itemSelectors?: readonly LabelSelector[];
   /** The parent's selectors match nothing, or one of them does. What an edit of it deletes is then held, however little. */
   selectsNothing?: boolean | "in part";
-  /** Why each object that is no longer wanted goes. Default: all of one item's go for one cause. */
+  /** @internal Why each object that is no longer wanted goes. Default: all of one item's go for one cause. */
   causeOf?: CauseOf;
   /** By part, in the order of their stages. A part is the beginning of an item's key, up to its first slash. */
   stages?: ReadonlyMap<string, PartStage>;
@@ -101,7 +103,7 @@ export interface KubeconfigSecret {
   key: string;
   /** Nothing in that cluster is deleted, also once `connect` no longer knows it. Default: false. */
   keep?: boolean;
-  /** With `clusters`: what the cluster is known by. Default: the uid of its kube-system Namespace. */
+  /** @internal With `clusters`: what the cluster is known by. Default: the uid of its kube-system Namespace. */
   identity?: string;
 }
 
@@ -132,7 +134,7 @@ export interface Controller<
   reports?: { labels: readonly string[] };
   /**
    * The kinds in `writes` whose deletion closes a door, and those that guard one. That does not wait for a suspension
-   * to end, and is held only as part of a withdrawn `permission`, or if nothing shows how the parent went.
+   * to end, and is held only when a platform withdraws from many tenants at once, or if nothing shows how the parent went.
    */
   doors?: readonly Kind[];
   /** @internal The reason of the Event that an object of `each` gets when one of its doors is deleted. */
@@ -140,11 +142,15 @@ export interface Controller<
   /**
    * In a member cluster, a parent's objects are pruned in this order: one stays until those with a lower number that are
    * also due have gone. One that lingers is reported. Default: all go at once.
+   * @internal
    */
   removalOrder?: (type: { group: string; kind: string }) => number;
   /** The shape of the saved state, if there is any. State that does not fit is reported and left alone. */
   state?: ZodType<State>;
-  /** Whether the state has `attachments`, for which the operator writes Secrets in its namespace. Default: false. */
+  /**
+   * Whether the state has `attachments`, for which the operator writes Secrets in its namespace. Default: false.
+   * @internal
+   */
   hasAttachments?: boolean;
   /**
    * Goes on deriving and writing while the state is damaged or cannot be saved. `stateLost` then says whether an absent
@@ -157,7 +163,10 @@ export interface Controller<
   counts?: readonly string[];
   /** All of our status, where the standard one is not enough. A built-in kind gets none unless it is asked for. */
   status?(input: StatusInput<Parent, Shared>): object;
-  /** The least time between two writes of a status in which no condition's status or reason changes. Default: 0. */
+  /**
+   * The least time between two writes of a status in which no condition's status or reason changes. Default: 0.
+   * @internal
+   */
   statusIntervalMs?: number;
   /** Metrics, each the earliest of the `times` of that name: in seconds since the epoch, or as an age. */
   gauges?: Readonly<Record<string, { help: string; as: "timestamp" | "age" }>>;
@@ -166,6 +175,7 @@ export interface Controller<
   /**
    * All that `connect` knows. With it, a cluster is reached under one name only, is not cleaned up while it may have
    * another, and is refused if it is the operator's own. Declare `Namespace` in `reads`. Default: each name is a cluster.
+   * @internal
    */
   clusters?(read: Reader): readonly string[];
 
@@ -176,7 +186,10 @@ export interface Controller<
   each?:
     | (Kind & { readonly objectType?: Item })
     | ((input: { parent: Parent; shared: Shared; read: Reader }) => ReadonlyMap<string, Item>);
-  /** The items get the parent without its annotations, so that a change of those derives none of them. Default: false. */
+  /**
+   * The items get the parent without its annotations, so that a change of those derives none of them. Default: false.
+   * @internal
+   */
   itemsIgnoreAnnotations?: boolean;
   /**
    * With `each`, runs once per parent, and has the state and status. The items get its `shared`. If it gives none

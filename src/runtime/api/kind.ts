@@ -40,7 +40,7 @@ export interface Loss {
   count: number;
   of: number;
   names: readonly string[];
-  /** The same things, for the controller's `causeOf`. */
+  /** @internal The same things, for the controller's `causeOf`. */
   refs?: readonly Ref[];
   /** Whether stored data goes with them. That is always held, until someone approves. */
   hasVolumes?: boolean;

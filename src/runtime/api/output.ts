@@ -70,6 +70,7 @@ export interface OutputOptions<T = KubeObject> {
   /**
    * What becomes of the object at a later stage of a change that is under way. The brake judges that now, with the rest
    * of the change, and its approval still holds then. Meanwhile it is written and repaired as it is given here.
+   * @internal
    */
   upcoming?: "deletion" | AnyObject;
 

@@ -43,6 +43,7 @@ export interface UrlRequest {
    * For a server in the cluster, such as a pod. It is reached without a proxy or a redirect. The result is `skipped` until
    * its first answer, and in every preview. With `serverName` there is only a TLS handshake, after any `preamble`, and the
    * body says whether that was `completed` or `refused`.
+   * @internal
    */
   probe?: { serverName?: string; preamble?: string };
 }
@@ -136,7 +137,10 @@ export interface Reader {
    * @internal
    */
   sharedOf(parent: ParentId): unknown;
-  /** One of the `attachments` of a parent's state, once it is stored. Undefined if there is none, or it is damaged. */
+  /**
+   * One of the `attachments` of a parent's state, once it is stored. Undefined if there is none, or it is damaged.
+   * @internal
+   */
   attachmentOf(parent: ParentId, key: string): unknown;
 
   /** @internal The outputs of parents that were deleted less than `--orphan-grace` ago, and so may yet be restored. */
