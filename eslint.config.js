@@ -7,6 +7,11 @@ const readsTime = [
   "MemberExpression[object.name='Date'][property.name='now']",
   "NewExpression[callee.name='Date'][arguments.length=0]",
 ];
+const crowded = [
+  "VariableDeclarator[id.type='ArrayPattern'][init.type='ArrayExpression'][init.elements.0.type!='SpreadElement']",
+  "VariableDeclarator > AssignmentExpression[operator='=']",
+  "ObjectExpression > SpreadElement > ObjectExpression",
+].map((selector) => ({ selector, message: "One step per statement, and one property per line." }));
 const timed = "Take time and timers from the Clock, so that tests can run this on virtual time.";
 const impure = "A derivation is pure: take time and URLs from its reader.";
 const dropped = "An attempt without a value has a problem. Take that too, or a failed read passes for an absence.";
@@ -34,7 +39,10 @@ export default defineConfig(
     files: ["src/**/*.{ts,tsx}"],
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
-    rules: { "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }] },
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "no-restricted-syntax": ["error", ...crowded],
+    },
   },
   {
     files: ["**/*.{ts,tsx}"],
@@ -48,7 +56,7 @@ export default defineConfig(
         ...["setTimeout", "setInterval", "setImmediate", "performance"].map((name) => ({ name, message: timed })),
       ],
       "no-restricted-imports": ["error", { patterns: [{ regex: "^node:timers", message: timed }] }],
-      "no-restricted-syntax": ["error", ...readsTime.map((selector) => ({ selector, message: timed }))],
+      "no-restricted-syntax": ["error", ...crowded, ...readsTime.map((selector) => ({ selector, message: timed }))],
     },
   },
   {
@@ -63,6 +71,7 @@ export default defineConfig(
       ],
       "no-restricted-syntax": [
         "error",
+        ...crowded,
         ...readsTime.map((selector) => ({ selector, message: impure })),
         { selector: "MemberExpression[object.name='Math'][property.name='random']", message: impure },
       ],

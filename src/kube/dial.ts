@@ -41,7 +41,8 @@ export function proxyFor(
 }
 
 async function tunnel(proxy: URL, server: URL, signal: AbortSignal): Promise<net.Socket> {
-  const [user, password] = [decodeURIComponent(proxy.username), decodeURIComponent(proxy.password)];
+  const user = decodeURIComponent(proxy.username);
+  const password = decodeURIComponent(proxy.password);
   if (proxy.protocol.startsWith("socks")) {
     const { SocksClient } = (await import("socks")).default;
     const { socket } = await SocksClient.createConnection({

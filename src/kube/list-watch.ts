@@ -112,7 +112,8 @@ export async function listWatch(
   }
 
   async function watch(at: Position): Promise<void> {
-    const [seconds, askedAt] = [Math.ceil(spread(termSeconds)), clock.now()];
+    const seconds = Math.ceil(spread(termSeconds));
+    const askedAt = clock.now();
     await follow(at, seconds, () => {
       openedAt ??= clock.now();
       sink.watching(at.from);

@@ -1,13 +1,14 @@
 import { parseNameKey } from "../kube/objects.js";
 import type { Clock } from "../kube/time.js";
 import type { Controller } from "./api/controller.js";
-import type { ParentId } from "./api/mark.js";
+import type { Identity, ParentId } from "./api/mark.js";
 import { refTo, subjectOf, type Problem, type Ref } from "./api/problem.js";
 import type { WorkloadTotals } from "./api/workloads.js";
 import { recordOf, RECORDS, type Derivation, type Parent, type Runner } from "./derive/index.js";
 import { UNTRACKED, type Graph } from "./graph.js";
 import type { Cache } from "./inputs/index.js";
 import { liveIn, markIn, type Claim, type Planner } from "./plan/index.js";
+import type { Preview } from "./preview.js";
 import type {
   ClaimView,
   ControllerView,
@@ -21,8 +22,8 @@ import type { StepView, View, WatchView } from "./view.js";
 import { controllerOf, type Writer } from "./write/index.js";
 
 export interface Stages {
-  operator: string;
-  isFromFiles: boolean;
+  identity: Identity;
+  preview?: Preview;
   clock: Clock;
   graph: Graph;
   cache: Cache;
@@ -69,7 +70,7 @@ export class EngineView implements View {
   }
 
   hold(id: ParentId): HoldView | undefined {
-    const { planner, runners, operator, isFromFiles } = this.stages;
+    const { planner, runners, identity, preview } = this.stages;
     const summary = planner.gate.brake.summary(id);
     const runner = runners.get(id.controller);
     if (!summary || !runner) return undefined;
@@ -79,7 +80,8 @@ export class EngineView implements View {
       addresses.flatMap((address) => planner.tables.sightings.place(address) ?? []);
     const ref = refTo(kind, parseNameKey(id.parent));
     const isParentGone = !runner.parents.has(id.parent);
-    return { ...told, id, kind, ref, isParentGone, isFromFiles, operator, objects };
+    const isFromFiles = preview?.fromFiles ?? false;
+    return { ...told, id, kind, ref, isParentGone, isFromFiles, operator: identity.operator, objects };
   }
 
   holds(): HoldView[] {
@@ -183,7 +185,7 @@ export class EngineView implements View {
       ],
       writeProblems: () => [...objects.problems.keys()],
       evidence: () => [...tally.evidence.keys()],
-      isFromFiles: this.stages.isFromFiles,
+      isFromFiles: this.stages.preview?.fromFiles ?? false,
       announcements: () => [...tally.announcements.keys()].flat(),
       derivations: () => parent.derivations().map((derivation) => this.derivationView(id, derivation)),
       derivation: (item) => {

@@ -21,7 +21,7 @@ import {
   shrink,
   UrlPoller,
 } from "./inputs/index.js";
-import type { PollerOptions } from "./inputs/index.js";
+import type { PollerOptions, Sources } from "./inputs/index.js";
 import type { Observer } from "./observer.js";
 import { planFaults, Planner, type ControllerTerms, type Gate, type Step } from "./plan/index.js";
 import { Turns } from "./turns.js";
@@ -70,85 +70,66 @@ export class Engine {
   private isTidyingDue = false;
   /** For tests: after each turn, count and decide everything again, and throw if anything differs. */
   private readonly checksItself = !!process.env.MESHWRIGHT_SELF_CHECK;
+  private readonly track = (work: Promise<unknown>): void => this.options.preview?.track(work);
+  private readonly threw = (controller: string, error: unknown): void =>
+    this.options.observer.threw?.(controller, error);
 
   constructor(private readonly options: EngineOptions) {
-    const { identity, controllers, observer, clock, preview } = options;
-    const { runners } = this;
-    const track = (work: Promise<unknown>): void => preview?.track(work);
-    const threw = (controller: string, error: unknown): void => observer.threw?.(controller, error);
+    const { identity, observer, clock } = options;
     const wake = (): void => this.wake();
-    const turns = (this.turns = new Turns(
+    this.turns = new Turns(
       clock,
       () => this.work(),
       () => this.afterTurn(),
-    ));
-    const graph = (this.graph = new Graph(wake, () => turns.isOverdue));
-    const deadlines = new Deadlines(clock, preview?.aheadMs);
-    const followerHost = { fieldManager: identity.operator, observer, clock, backlog: () => turns.backlog() };
+    );
+    this.graph = new Graph(wake, () => this.turns.isOverdue);
+
     const clusterNamed = (name: string): ClusterApi => new BorrowedFields(options.cluster(name), identity.operator);
-    const cache = (this.cache = new Cache(clusterNamed, followerHost));
-    const urls = (this.urls = new UrlPoller({ mode: options.urls, userAgent: identity.operator, clock, track }));
-    const discovery = (this.discovery = new DiscoveryInput(options.cluster(""), observer));
+    const backlog = (): Promise<void> | undefined => this.turns.backlog();
+    this.cache = new Cache(clusterNamed, { fieldManager: identity.operator, observer, clock, backlog });
+    this.urls = new UrlPoller({ mode: options.urls, userAgent: identity.operator, clock, track: this.track });
+    this.discovery = new DiscoveryInput(options.cluster(""), observer);
+    const { graph, cache, runners } = this;
 
     const terms = new Map<string, ControllerTerms>();
-    const totalsChanged = (id: ParentId): void => this.totalsChanged(id);
-    const planner = (this.planner = new Planner({
+    this.planner = new Planner({
       ...options,
       graph,
       cache,
-      deadlines,
+      deadlines: new Deadlines(clock, options.preview?.aheadMs),
       controllers: terms,
       evaluate: (self, derive) => evaluator.evaluate(self, derive, { footprint: new Footprint() }),
-      threw,
-      totalsChanged,
-    }));
-    const gate = (this.gate = planner.gate);
-    const { sightings: outputs, reservations, holdsDeletions } = planner.tables;
+      threw: this.threw,
+      totalsChanged: (id) => this.totalsChanged(id),
+    });
+    const { planner } = this;
+    const { gate } = planner;
+    const outputs = planner.tables.sightings;
+    this.gate = gate;
     // An object that has yet to be written may be named in a Secret, as one from a file of manifests is.
     const isKnownName = cache.redactor.isName;
     cache.redactor.isName = (text) => isKnownName(text) || [...outputs.places()].some(({ name }) => name.name === text);
-    const evaluator: Evaluator = new Evaluator(
-      graph,
-      {
-        ...{ cache, outputs, deadlines, urls, discovery, holdsDeletions, preview },
-        progress: planner,
-        modules: new Modules(track),
-        generated: new GeneratedValues(outputs, preview !== undefined),
-        stateOf: (id, read, reader) => runners.get(id.controller)?.storedState(id, read, reader),
-        sharedOf: (id, reader) => runners.get(id.controller)?.sharedOf(id, reader),
-        attachmentOf: (id, key, read) => runners.get(id.controller)?.storedAttachment(id, key, read),
-        reserved: ({ type }, reader) => reservations.ofType(type, reader),
-        isRunning: (name) => runners.has(name),
-        openMember: (cluster, names) => names.some((name) => runners.get(name)?.openMember(cluster)),
-      },
-      threw,
-    );
-    for (const controller of controllers) {
-      const runner = new Runner(controller, {
-        ...{ ...options, graph, cache, evaluator, outputs, planner, watches: planner },
-        derived: (name) => observer.derived?.(name),
-        changed: (id) => options.parentChanged?.(id),
-      });
+
+    const evaluator: Evaluator = new Evaluator(graph, this.sources(), this.threw);
+    const forRunners = { ...options, graph, cache, evaluator, outputs, planner, watches: planner };
+    const changed = (id: ParentId): void => options.parentChanged?.(id);
+    for (const controller of options.controllers) {
+      const runner = new Runner(controller, { ...forRunners, changed });
       runners.set(controller.name, runner);
       terms.set(controller.name, runner.declarations);
     }
 
-    const writer = (this.writer = new Writer({
-      ...{ gate, graph, clock, observer, wake, track },
+    this.writer = new Writer({
+      gate,
+      graph,
+      clock,
+      observer,
+      wake,
+      track: this.track,
       apiOf: (cluster) => cache.link(cluster).api,
       parentIsGone: (id) => this.parentIsGone(id),
-    }));
-    const isFromFiles = preview?.fromFiles ?? false;
-    this.view = new EngineView({
-      operator: identity.operator,
-      isFromFiles,
-      clock,
-      graph,
-      cache,
-      runners,
-      planner,
-      writer,
     });
+    this.view = new EngineView({ ...options, graph, cache, runners, planner, writer: this.writer });
     this.cancelTidying = this.tidyLater();
   }
 
@@ -179,6 +160,31 @@ export class Engine {
     this.urls.stop();
     this.discovery.stop();
     this.cache.stop();
+  }
+
+  /** All that a controller can read. */
+  private sources(): Sources {
+    const { cache, urls, discovery, planner, runners } = this;
+    const { sightings: outputs, deadlines, reservations, holdsDeletions } = planner.tables;
+    const { preview } = this.options;
+    return {
+      cache,
+      outputs,
+      deadlines,
+      urls,
+      discovery,
+      holdsDeletions,
+      preview,
+      progress: planner,
+      modules: new Modules(this.track),
+      generated: new GeneratedValues(outputs, preview !== undefined),
+      stateOf: (id, read, reader) => runners.get(id.controller)?.storedState(id, read, reader),
+      sharedOf: (id, reader) => runners.get(id.controller)?.sharedOf(id, reader),
+      attachmentOf: (id, key, read) => runners.get(id.controller)?.storedAttachment(id, key, read),
+      reserved: ({ type }, reader) => reservations.ofType(type, reader),
+      isRunning: (name) => runners.has(name),
+      openMember: (cluster, names) => names.some((name) => runners.get(name)?.openMember(cluster)),
+    };
   }
 
   /** No step starts until every derivation and decision is current, so that none rests on a stale wish. */

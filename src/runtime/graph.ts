@@ -201,7 +201,8 @@ export class Graph {
 
   private runStage(stage: number): boolean {
     const batch = this.stages[stage] ?? [];
-    const later: Computation[] = (this.stages[stage] = []);
+    const later: Computation[] = [];
+    this.stages[stage] = later;
     for (const [index, computation] of batch.entries()) {
       computation.refresh();
       if (!this.isOverdue()) continue;

@@ -39,8 +39,10 @@ function parse(text: string, hasRepeats = false): Parsed {
 /** kubectl reads JSON objects that follow one another, as jq prints them. Any other text is one piece. */
 function piecesOf(text: string): string[] {
   if (!/^\s*\{\s*"/.test(text) || !/\}\s*\{/.test(text)) return [text];
-  const [pieces, next] = [[] as string[], /\s*\{/y];
-  let [depth, start] = [0, 0];
+  const pieces: string[] = [];
+  const next = /\s*\{/y;
+  let depth = 0;
+  let start = 0;
   for (const { 0: token, index } of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}]/g)) {
     if (token === "{") depth++;
     next.lastIndex = index + 1;

@@ -23,11 +23,9 @@ function numberOf(text: string): number | bigint | undefined {
 
 const spellings = (...words: string[]): Set<string> =>
   new Set(words.flatMap((word) => [word, word.toUpperCase(), word.charAt(0).toUpperCase() + word.slice(1)]));
-const [TRUE, FALSE, NULL] = [
-  spellings("y", "yes", "true", "on"),
-  spellings("n", "no", "false", "off"),
-  spellings("", "~", "null"),
-];
+const TRUE = spellings("y", "yes", "true", "on");
+const FALSE = spellings("n", "no", "false", "off");
+const NULL = spellings("", "~", "null");
 
 /** Stands for `<<`, with a number after it, since a mapping may have several. No YAML text holds this character. */
 export const MERGE = "\uFFFF<<";

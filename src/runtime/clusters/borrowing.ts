@@ -56,7 +56,9 @@ export function borrowedPart(object: AnyObject, operator: string): AnyObject {
   const { name, namespace, uid, resourceVersion, labels, annotations } = object.metadata;
   const loan = loanOn(object, operator);
   const metadata: Metadata = {
-    ...{ name, namespace, resourceVersion },
+    name,
+    namespace,
+    resourceVersion,
     // Fields that are given back and taken again must not look like an object that is known to be gone.
     uid: `${uid}/${loan?.since}`,
     labels: labels?.[loanKey(operator)] ? { [MANAGED_BY]: operator } : {},

@@ -119,7 +119,8 @@ export class LiveCluster implements ClusterApi {
 
   write(resource: ApiResource, write: Write): Promise<AnyObject | undefined> {
     const { verb, object, live } = write;
-    const [options, refusal] = [{ guard: this.guard }, this.refusalOf(resource, (object ?? live).metadata)];
+    const options = { guard: this.guard };
+    const refusal = this.refusalOf(resource, (object ?? live).metadata);
     if (refusal) return Promise.reject(refusal);
     // A kind is watched in one version, and its objects may be wanted in several. The server converts.
     const version = versionOf((verb === "delete" ? write.successor : object)?.apiVersion ?? resource.version);

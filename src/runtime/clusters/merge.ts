@@ -17,7 +17,9 @@ export function merge(stored: unknown, sent: unknown, owned: unknown, lists?: "w
   }
   if (!isRecord(stored) || !isRecord(sent)) return sent;
   const entries = Object.keys({ ...stored, ...sent }).flatMap((key): [string, unknown][] => {
-    const [was, now, ours] = [own(stored, key), own(sent, key), isRecord(owned) ? own(owned, `f:${key}`) : undefined];
+    const was = own(stored, key);
+    const now = own(sent, key);
+    const ours = isRecord(owned) ? own(owned, `f:${key}`) : undefined;
     if (now !== undefined) return [[key, merge(was, now, ours, lists)]];
     if (!isRecord(ours)) return [[key, was]];
     const rest = isRecord(was) && Object.keys(ours).length > 0 ? merge(was, {}, ours, lists) : {};

@@ -40,7 +40,8 @@ export function patchInPlace(
 }
 
 function union(a: unknown, b: unknown): Record<string, unknown> {
-  const [left, right] = [isRecord(a) ? a : {}, isRecord(b) ? b : {}];
+  const left = isRecord(a) ? a : {};
+  const right = isRecord(b) ? b : {};
   const keys = Object.keys({ ...left, ...right });
   return Object.fromEntries(keys.map((key) => [key, union(own(left, key), own(right, key))]));
 }

@@ -18,6 +18,7 @@ import { deletionPolicyOf, Parent, type ParentHost } from "./parent.js";
 import { RecordKeeper } from "./record-keeper.js";
 import { SavedState, type StateHost } from "./saved-state.js";
 import type { Preview } from "../preview.js";
+import type { Observer } from "../observer.js";
 
 export interface RunnerHost extends StateHost {
   /** All that run, this one included. */
@@ -29,7 +30,7 @@ export interface RunnerHost extends StateHost {
   watches: OutputWatches;
   connect: Connect;
   preview?: Preview;
-  derived(controller: string): void;
+  observer: Pick<Observer, "derived">;
   /** Called when something that a parent's status shows may have changed. */
   changed(id: ParentId): void;
 }
@@ -147,7 +148,7 @@ export class Runner {
       return withGenerated(keepingOnError(result), required);
     };
     const evaluation = this.host.evaluator.evaluate(self, checked, { footprint: declarations.footprint, derivation });
-    if (role !== "items") this.host.derived(parent.controller);
+    if (role !== "items") this.host.observer.derived?.(parent.controller);
     for (const { kind } of outputsOf(evaluation.value ?? {})) if (isRemote(kind.cluster)) this.members?.willWrite(kind);
     return evaluation;
   }

@@ -32,7 +32,8 @@ export class DiscoveryInput {
   }
 
   private start(): void {
-    const { signal } = (this.running = new AbortController());
+    this.running = new AbortController();
+    const { signal } = this.running;
     const become = (value: Discovery | Unknown): void => {
       // A late answer would be taken for a current one when reading starts again.
       if (signal.aborted) return;

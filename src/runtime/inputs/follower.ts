@@ -205,7 +205,8 @@ export abstract class Follower implements Sink {
 
   private become(unknown: Unknown | undefined): void {
     if (unknown === this.unknown) return;
-    const [problem, isNews] = [unknown?.problem, !equal(unknown?.problem, this.unknown?.problem)];
+    const problem = unknown?.problem;
+    const isNews = !equal(unknown?.problem, this.unknown?.problem);
     this.unknown = unknown;
     if (isNews)
       this.host.observer.readable?.(

@@ -8,7 +8,7 @@ export { Footprint } from "./footprint.js";
 export { Modules } from "./modules.js";
 export { PATIENCE_MS, readProblem } from "./read-failure.js";
 export type { ReadObserver } from "./read-observer.js";
-export { Evaluator, type Progress } from "./reader.js";
+export { Evaluator, type Progress, type Sources } from "./reader.js";
 export { appliedPartOf, differsMeaningfully, otherWriterOf, scalerOf, shrink } from "./shrink.js";
 export type { Change } from "./store.js";
 export { UrlPoller, type PollerOptions } from "./url-poller.js";

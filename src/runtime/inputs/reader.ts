@@ -232,7 +232,8 @@ class TrackedReader implements Reader {
   }
 
   selectsNamespace(selectors: readonly LabelSelector[] = [], name: string): boolean {
-    const [byName, byLabels] = [[] as LabelSelector[], [] as LabelSelector[]];
+    const byName: LabelSelector[] = [];
+    const byLabels: LabelSelector[] = [];
     for (const selector of selectors) {
       const keys = [...Object.keys(selector.matchLabels ?? {}), ...(selector.matchExpressions ?? []).map((e) => e.key)];
       (keys.every((key) => key === NAME_LABEL) ? byName : byLabels).push(selector);

@@ -34,7 +34,8 @@ const isHolder = (value: unknown): value is Holder => typeof value === "object" 
 function sharing(fresh: unknown, known: unknown): unknown {
   if (Object.is(fresh, known)) return known;
   if (!isHolder(fresh) || !isHolder(known) || Array.isArray(fresh) !== Array.isArray(known)) return fresh;
-  const [keys, knownKeys] = [Object.keys(fresh), Object.keys(known)];
+  const keys = Object.keys(fresh);
+  const knownKeys = Object.keys(known);
   let isSame = keys.length === knownKeys.length && haveSameDigits(fresh, known);
   keys.forEach((key, position) => {
     if (Object.hasOwn(known, key)) fresh[key] = sharing(fresh[key], known[key]);

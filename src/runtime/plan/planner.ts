@@ -40,7 +40,7 @@ export interface PlannerHost {
   preview?: Preview;
   mayWrite(): boolean;
   threw(controller: string, error: unknown): void;
-  totalsChanged(parent: ParentId): void;
+  totalsChanged: (parent: ParentId) => void;
 }
 
 /** What is going on at one address of an output kind. */
@@ -80,18 +80,21 @@ export class Planner implements PlannerInput, OutputWatches, Progress {
   /** Undefined in a preview. */
   private readonly forReports?: ReportsHost;
 
-  constructor({ identity, graph, cache, deadlines, controllers, ...host }: PlannerHost) {
+  constructor(host: PlannerHost) {
+    const { identity, graph, cache, deadlines, controllers, totalsChanged } = host;
     const changed = (address: string): void => this.decisions.changed(address);
     const now = (): number => deadlines.clock.now();
-    const marked = (this.marked = new Marked(now));
+    const marked = new Marked(now);
     const echoes = new Echoes();
     const sightings = new Sightings(graph, cache, identity, marked, changed);
-    const totalsChanged = (parent: ParentId): void => host.totalsChanged(parent);
-    const outcomes = (this.outcomes = new Outcomes(new Workloads(cache, totalsChanged), totalsChanged));
+    const outcomes = new Outcomes(new Workloads(cache, totalsChanged), totalsChanged);
     const demands = new Demands({ identity, sightings, outcomes, echoes, now, changed });
-    const mayWrite = (): boolean => host.mayWrite();
+    this.marked = marked;
+    this.outcomes = outcomes;
     this.dependents = new Dependents({
-      ...{ ...host, identity, graph, marked, sightings, mayWrite },
+      ...host,
+      marked,
+      sightings,
       areParentsKnown: (controller, reader): boolean => fates.areParentsKnown(controller, reader),
       kindOf: (controller) => controllers.get(controller)?.parents,
       want: (claimant, wishes) => demands.want(claimant, "dependent", wishes),
@@ -102,7 +105,7 @@ export class Planner implements PlannerInput, OutputWatches, Progress {
     this.tables = {
       sightings,
       demands,
-      completions: new Completions({ mayWrite, isForgotten }),
+      completions: new Completions({ ...host, isForgotten }),
       order: new Order(changed),
       removals: new Removals(),
       fates,
@@ -116,12 +119,17 @@ export class Planner implements PlannerInput, OutputWatches, Progress {
       cache,
       deadlines,
     };
-    const gate = (this.gate = new Gate({
-      ...{ settings: host.brake, graph, deadlines, marked, sightings, fates, mayWrite },
+    this.gate = new Gate({
+      ...host,
+      settings: host.brake,
+      marked,
+      sightings,
+      fates,
       isOver: (address, reader) => this.decisions.isOver(address, reader),
       changed: totalsChanged,
-    }));
-    this.decisions = new Decisions(this.tables, { ...host, identity, graph, gate, outcomes, echoes });
+    });
+    const { gate } = this;
+    this.decisions = new Decisions(this.tables, { ...host, gate, outcomes, echoes });
     if (!host.preview) this.forReports = { identity, graph, cache, gate, outcomes, now, fates };
   }
 

@@ -55,7 +55,8 @@ export class LeaderElector {
   async run(signal: AbortSignal): Promise<void> {
     let announced = false;
     while (!signal.aborted) {
-      const [ledBefore, began] = [this.isLeader, this.clock.steady()];
+      const ledBefore = this.isLeader;
+      const began = this.clock.steady();
       try {
         await this.acquireOrRenew(signal);
         this.error = undefined;

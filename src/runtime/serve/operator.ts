@@ -82,9 +82,10 @@ export class Operator {
   private cleared = false;
 
   constructor(given: OperatorOptions) {
-    const options = (this.options = { ...DEFAULTS, ...given });
+    this.options = { ...DEFAULTS, ...given };
+    this.log = redactingLog(given.log, () => redactorOf(this.observer));
+    const { options, log } = this;
     const { identity, controllers, clock } = options;
-    const log = (this.log = redactingLog(options.log, () => redactorOf(this.observer)));
     const { signal } = this.running;
     setMaxListeners(0, signal);
     if (options.metricsAddress !== "0") {

@@ -55,11 +55,9 @@ function withDefaults(stored: AnyObject, applied: AnyObject): unknown {
 function withOthers(stored: unknown, wanted: unknown, owned: unknown, former: unknown): unknown {
   if (!isRecord(stored) || !isRecord(owned) || (wanted !== undefined && !isRecord(wanted))) return wanted;
   const kept = Object.entries(stored).flatMap(([key, value]): [string, unknown][] => {
-    const [theirs, now, before] = [
-      own(owned, `f:${key}`),
-      own(wanted, key),
-      isRecord(former) ? own(former, key) : undefined,
-    ];
+    const theirs = own(owned, `f:${key}`);
+    const now = own(wanted, key);
+    const before = isRecord(former) ? own(former, key) : undefined;
     if (!isRecord(theirs)) return [];
     const isWhole = !isRecord(value) || Object.keys(theirs).length === 0;
     const result = isWhole
