@@ -1,7 +1,7 @@
 // One object on many clusters, with a line for each state that it is in and each kind that shaped it.
 import { nameKey } from "../kube/objects.js";
 import { describeRef, problemText, refTo, someOf, type Ref } from "../runtime/api/problem.js";
-import { partOf } from "../runtime/api/workloads.js";
+import { stageKeyOf } from "../runtime/api/stages.js";
 import { ensure, equal } from "../runtime/values.js";
 import type { ClaimView, ParentView, Reading } from "../runtime/view.js";
 import { clip, type Branch } from "./branch.js";
@@ -26,7 +26,7 @@ export function deliveryBranch(
 ): Branch {
   const states = claims.map((claim) => {
     const { outcome, health, item, subject } = claim;
-    const stage = parent.result?.stages?.get(partOf(item));
+    const stage = parent.result?.stages?.get(stageKeyOf(item));
     const ailment = health && health.is !== "healthy" ? `${health.is}, ${health.message}` : "healthy";
     const isWaiting = stage?.waits ? outcome !== "inStep" : stage?.isBehind;
     const wait =

@@ -48,4 +48,5 @@ export { COMMON_CONDITIONS, healthOf, HEALTHY, NOT_OBSERVED, outdatedStatus, typ
 export { troubleOfPod } from "./api/pod-trouble.js";
 export { mapObservedGenerations, REPORTED_BY, type StatusReport } from "./api/status-report.js";
 export { AILMENTS, type AilingWorkload, type ItemProgress, type ClusterProgress } from "./api/workloads.js";
-export type { PartStage, WorkloadTotals } from "./api/workloads.js";
+export type { ItemStage } from "./api/stages.js";
+export type { WorkloadTotals } from "./api/workloads.js";

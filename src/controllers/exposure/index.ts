@@ -28,7 +28,7 @@ import {
   profileIfKnown,
   protocolOf,
   servedNow,
-  siteOf,
+  upstreamServiceOf,
   surroundingsOf,
   unservedEvidence,
   urlsOf,
@@ -53,7 +53,7 @@ function findingsOn(
   const unreachable = backendWarnings(publication, context);
   const others = lastingCollisions(publication, publication.socket, read).map(({ problem }) => problem);
   if (!hasRule) return { unreachable, others, notes: [] };
-  const around = surroundingsOf(context, siteOf(publication, context));
+  const around = surroundingsOf(context, upstreamServiceOf(publication, context));
   return {
     unreachable: [...unreachable, ...peerWarnings(publication, context)],
     others: [...hiddenPolicyWarnings(publication, read), ...durationProblems(publication, served, around), ...others],

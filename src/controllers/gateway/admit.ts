@@ -1,7 +1,7 @@
 // Exposures and WebhookIngresses wait for a host, and for the use of pods, in one line.
 import { byAge, nameKey, type Problem } from "../../runtime/index.js";
 import { webhookPolicyConflict, sharedGateway } from "./access/sharing.js";
-import { isSameListener, outranking, type Bidder, type Listener } from "./claims.js";
+import { isSameListener, outranking, type Contender, type Listener } from "./claims.js";
 import { eligibilityOf, type Eligibility } from "./eligibility.js";
 import { arePodsShared, EXPOSURE, type Socket } from "./observe/index.js";
 import { GatewayProfile, socketOf } from "./profile/api.js";
@@ -41,13 +41,13 @@ const bidsOf = memoInContext("hosts open to", (context, controller: string, key:
 });
 
 /** Who goes first for a host, on each set of pods. One who could not serve it does not hold up the others. */
-const leadersFor = memoInContext("first in line for", (context, host: string): Bidder[] => {
+const leadersFor = memoInContext("first in line for", (context, host: string): Contender[] => {
   const parents = Object.keys(context.publishers).flatMap((controller) =>
     requesting(controller, host, context).map((key) => ({ controller, key })),
   );
   if (parents.length < 2) return [];
   const requests = parents.flatMap(({ controller, key }) => requestNamed(controller, key, context) ?? []);
-  const leaders: Bidder[] = [];
+  const leaders: Contender[] = [];
   for (const { controller, metadata, via } of requests.sort(byAge)) {
     const bid = bidsOf(context, controller, nameKey(metadata)).find((listener) => listener.host === host);
     if (bid && !leaders.some((leader) => isSameListener(leader.bid, bid, context.read)))

@@ -17,7 +17,7 @@ import type { Context, Publication, Request, Routed } from "./publication.js";
 import { isPermitted, permissionOf, profileNameOn, routedAt } from "./served.js";
 import { hiddenPolicyWarnings } from "./upstream/checks.js";
 import { isRule, surroundingsOf } from "./upstream/rules.js";
-import { siteOf } from "./upstream/settings.js";
+import { upstreamServiceOf } from "./upstream/settings.js";
 
 const WAITS_FOR_FILTER = "New hosts wait for the gateway pods to have their allow-list";
 const WAITS_FOR_ROUTE = "The former route stays until the gateway pods have the new one";
@@ -31,18 +31,18 @@ export interface Change {
 }
 
 /**
- * The filters before live entrances, with the current lists: a revocation does not wait for the rest of the Exposure.
+ * The filters before live listener groups, with the current lists: a revocation does not wait for the rest of the Exposure.
  * Where a profile that a list rests on is missing, what the filter admits now stands in for what that would say.
  */
 function filtersInUse({ request, served }: Change, written: readonly Output[], read: Reader): Output[] {
   const isWritten = (filter: Filter): boolean =>
     written.some(({ object }) => nameKey(object.metadata) === nameKey(filterName(request, filter)));
   return liveFilters(read).flatMap((filter) => {
-    const entrance = listening(served).find((one) => isBefore(filter, one));
-    if (!entrance || isWritten(filter)) return [];
+    const listenerGroup = listening(served).find((one) => isBefore(filter, one));
+    if (!listenerGroup || isWritten(filter)) return [];
     const named = profileIfKnown(request.profile, read);
     const asked = !named && request.route.allowFrom?.sources?.length ? filter : ownListOf(request, named, read);
-    const profile = profileIfKnown(profileNameOn(entrance, request), read);
+    const profile = profileIfKnown(profileNameOn(listenerGroup, request), read);
     const bound = profile ? read.memo(boundOf, profile.metadata.name) : filter;
     const cidrs = asked && bound ? intersection(asked.cidrs, bound.cidrs) : (asked ?? bound)?.cidrs;
     // Only the profile of these very pods can say which address to test. Without it, the filter goes on as it began.
@@ -60,7 +60,7 @@ function policiesToBeHidden(
   context: Context,
 ): Problem[] {
   if (!objects.some(isRule)) return [];
-  if (surroundingsOf(context, siteOf(publication, context)).sources.length > 0) return [];
+  if (surroundingsOf(context, upstreamServiceOf(publication, context)).sources.length > 0) return [];
   return hiddenPolicyWarnings(publication, context.read).map((problem) => ({ ...problem, severity: "Error" }));
 }
 
@@ -79,8 +79,8 @@ function render(
   const filterOf = (host: string, { cidrs }: AllowList): Output =>
     filterFor(publication, { ...socket, host, clientAddress }, cidrs, read);
   const filters = new Map(allowList && publication.hosts.map((host) => [host, filterOf(host, allowList)]));
-  const routedHere = listening(served).flatMap((entrance) =>
-    equal(entrance.reach.selector, socket.selector) ? routedAt(entrance, served) : [],
+  const routedHere = listening(served).flatMap((listenerGroup) =>
+    equal(listenerGroup.reach.selector, socket.selector) ? routedAt(listenerGroup, served) : [],
   );
   const hosts = publication.hosts.filter((host) => {
     const filter = filters.get(host);
@@ -127,7 +127,7 @@ export function advance(change: Change, context: Context): Rendering {
   const { pendingAfter, ...next }: Rendering = isStuck ? {} : render(publication, change, permitted, mayStay, context);
   const { route, objects = [], pending, problems = [] } = next;
 
-  const former = refsTo([...served.entrances, ...served.routes]).filter(
+  const former = refsTo([...served.listenerGroups, ...served.routes]).filter(
     (ref) => !objects.some((one) => isOutputFor(one, ref)),
   );
   const hasArrived = (): boolean => !!route && !pending && !problems.some(blocks) && hasBeenPushed(route, context);
@@ -135,7 +135,7 @@ export function advance(change: Change, context: Context): Rendering {
   // The brake may hold routes that have lost their permission, and their lists must follow changes meanwhile.
   const isInUse = route ?? (stays || permission?.withdrawnFrom);
   const upkeep = (): Output[] => [
-    ...(route ? [] : copiesInUse(request, served.entrances, context)),
+    ...(route ? [] : copiesInUse(request, served.listenerGroups, context)),
     ...BACKENDS.flatMap((backend) => backend.rulesInUse(request, servedBy(backend, served), context)),
     ...filtersInUse(change, objects, read),
   ];

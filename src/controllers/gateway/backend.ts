@@ -12,7 +12,7 @@ import type {
 } from "../../runtime/index.js";
 import { passthroughOn } from "./access/sharing.js";
 import { hostLock } from "./claims.js";
-import { WEBHOOKS, type Entrance, type Route, type Socket } from "./observe/index.js";
+import { WEBHOOKS, type ListenerGroup, type Route, type Socket } from "./observe/index.js";
 import type { GatewayProfile, Use } from "./profile/api.js";
 import type { Context, PathRule, Placement, Publication, Request, Routed } from "./publication.js";
 
@@ -29,11 +29,12 @@ export const SHORT_TOKEN = "^[^!-~]*[Bb][Ee][Aa][Rr][Ee][Rr][^!-~]+([!-~][^!-~]*
 
 /** What a parent has live. Its rules and its copies are not listed: they stay while these need them. */
 export interface Served {
-  entrances: readonly Entrance[];
+  listenerGroups: readonly ListenerGroup[];
   routes: readonly Route[];
 }
 
-export const listening = ({ entrances }: Served): Entrance[] => entrances.filter(({ reserves }) => !reserves);
+export const listening = ({ listenerGroups }: Served): ListenerGroup[] =>
+  listenerGroups.filter(({ reserves }) => !reserves);
 
 export interface Rendering extends Result {
   /** Undefined while the publication cannot be carried out. */

@@ -1,7 +1,7 @@
 // Istio looks for credentials beside the pods, so a certificate is copied there, once for all who use it.
 import { equal, generatedName, nameKey, output, Secret } from "../../runtime/index.js";
 import type { ObjectName, Output, Problem } from "../../runtime/index.js";
-import { entrances, written, type Entrance } from "./observe/index.js";
+import { listenerGroups, written, type ListenerGroup } from "./observe/index.js";
 import { socketOf, type GatewayProfile } from "./profile/api.js";
 import { certificateIn, certificateOfSecret, checkCertificate, profileCertificate } from "./profile/certificate.js";
 import type { ServerCertificate } from "./profile/certificate.js";
@@ -9,7 +9,7 @@ import { profileIfKnown } from "./profile/permission.js";
 import { memoInContext, requestNamed, type Context, type Request } from "./publication.js";
 import { caCopyFor } from "./upstream/ca.js";
 
-const usersOfCopy = entrances.index({
+const usersOfCopy = listenerGroups.index({
   name: "our hosts by certificate",
   entries: ({ owner, servers }) =>
     servers.flatMap(({ credentialName, hosts }) =>
@@ -74,7 +74,7 @@ export function certificateFor(
 }
 
 /** The copies that live listeners use follow their sources, whatever else is stuck. */
-export function copiesInUse(request: Request, live: readonly Entrance[], context: Context): Output[] {
+export function copiesInUse(request: Request, live: readonly ListenerGroup[], context: Context): Output[] {
   const { read } = context;
   const names = live.flatMap(({ servers }) => servers.flatMap(({ credentialName }) => credentialName || []));
   const profile = names.length > 0 ? profileIfKnown(request.profile, read) : undefined;

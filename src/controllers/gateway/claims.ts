@@ -24,7 +24,7 @@ export interface Listener extends Socket {
 }
 
 /** One who could serve a host now, if nobody older wanted it. */
-export interface Bidder extends Pick<Request, "controller" | "metadata" | "via"> {
+export interface Contender extends Pick<Request, "controller" | "metadata" | "via"> {
   bid: Listener;
 }
 
@@ -83,7 +83,7 @@ function describeHolder({ owner, title, wildcardRoute }: HostHolder): string {
   return owner ? describeOwner(owner) : title;
 }
 
-/** Whether an entrance is the asker's own. */
+/** Whether a listener group is the asker's own. */
 export type IsMine = (holder: Partial<Pick<Holder, "key" | "owner">>) => boolean;
 
 export const hostConflict = ({ host, port }: Listener, situation: string): Problem => ({
@@ -93,7 +93,7 @@ export const hostConflict = ({ host, port }: Listener, situation: string): Probl
   remedy: "Choose another host, or remove it from one of the two.",
 });
 
-export interface Tenure {
+export interface HostOwnership {
   /** `free` is held by nobody, and `taken` by others only. */
   is: "free" | "mine" | "taken";
   problem?: Problem;
@@ -106,7 +106,12 @@ export const lastingCollisions = ({ route }: Request, socket: Socket, read: Read
   collisionsOn(socket, read).filter(({ gateways }) => !gateways.some((key) => key === route?.replaces));
 
 /** Who holds a listener now. One who holds it keeps it, and is told of anyone who has come beside it. */
-export function tenureOf(listener: Listener, isMine: IsMine, { metadata, route }: Request, read: Reader): Tenure {
+export function hostOwnershipOf(
+  listener: Listener,
+  isMine: IsMine,
+  { metadata, route }: Request,
+  read: Reader,
+): HostOwnership {
   // Someone's wildcard route on the asker's own Gateway does not make the host the asker's.
   const holders = holdersOf(listener, read, metadata.namespace).filter(
     (holder) => holder.key !== route?.replaces && !(holder.wildcardRoute && isMine(holder)),
@@ -126,20 +131,24 @@ export function tenureOf(listener: Listener, isMine: IsMine, { metadata, route }
 export const isSameListener = (a: Listener, b: Listener, read: Reader): boolean =>
   arePodsShared(a, b, read) && isSameSocket(a, b.port, read);
 
-const ownerIn = ({ controller, metadata: { namespace, name } }: Bidder): OwnerName => ({ controller, namespace, name });
+const ownerIn = ({ controller, metadata: { namespace, name } }: Contender): OwnerName => ({
+  controller,
+  namespace,
+  name,
+});
 
 /** For a listener that nobody holds: the conflict with a deleted holder, or with one of `leaders` who has waited longer. */
-export function outranking(self: Bidder, leaders: readonly Bidder[], read: Reader): Problem | undefined {
+export function outranking(self: Contender, leaders: readonly Contender[], read: Reader): Problem | undefined {
   const { bid, via } = self;
   const isSelf = (owner: OwnerName): boolean => describeOwner(owner) === describeOwner(ownerIn(self));
   const former = departed
     .of(bid.host, read)
     .filter(({ reach, port = bid.port }) => sharesPods(bid, reach, read) && isSameSocket(bid, port, read));
   // Those who route through one Gateway of someone else's share its hosts.
-  const isRival = (other: Bidder): boolean =>
+  const isRival = (other: Contender): boolean =>
     !isSelf(ownerIn(other)) && !(via && equal(via, other.via)) && isSameListener(other.bid, bid, read);
-  const hadIt = (bidder: Bidder): boolean => bidder === self && former.some(({ owner }) => isSelf(owner));
-  const order = (a: Bidder, b: Bidder): number => byAge(a, b) || compareText(a.controller, b.controller);
+  const hadIt = (contender: Contender): boolean => contender === self && former.some(({ owner }) => isSelf(owner));
+  const order = (a: Contender, b: Contender): number => byAge(a, b) || compareText(a.controller, b.controller);
   const winner = winnerOf([self, ...leaders.filter(isRival)], order, hadIt, former.length > 0);
   if (winner === self) return undefined;
   if (winner) return hostConflict(bid, `goes to the older ${describeOwner(ownerIn(winner))}`);

@@ -12,8 +12,15 @@ import {
 import { PROFILE_ANNOTATION } from "./backend.js";
 import { backendFor } from "./backends.js";
 import { certificateFor } from "./certificate-copy.js";
-import { tenureOf, type IsMine, type Listener, type Tenure } from "./claims.js";
-import { carriesTcp, entranceKey, entrances, moveToNoPods, plainServerOn, selectsWithin } from "./observe/index.js";
+import { hostOwnershipOf, type IsMine, type Listener, type HostOwnership } from "./claims.js";
+import {
+  carriesTcp,
+  listenerGroupKey,
+  listenerGroups,
+  moveToNoPods,
+  plainServerOn,
+  selectsWithin,
+} from "./observe/index.js";
 import { blocks, errorAbout } from "./problems.js";
 import { socketOf, type GatewayProfile } from "./profile/api.js";
 import { backendRefusal, hostRefusal, profileNamed, refusalBy } from "./profile/permission.js";
@@ -35,11 +42,11 @@ const refused = (problem: Problem, profile?: GatewayProfile): Eligibility => ({
 });
 
 /** A foreign Gateway of the wanted name is no rival: it is either adopted, or reported as a Conflict. */
-export function isOwnEntrance(publication: Publication): IsMine {
+export function isOwnListenerGroup(publication: Publication): IsMine {
   const { controller, metadata, socket, gateway } = publication;
   return ({ owner, key }) =>
     (owner?.controller === controller && nameKey(owner) === nameKey(metadata)) ||
-    (key === entranceKey(socket, gateway) && !(owner && gateway.isOurs));
+    (key === listenerGroupKey(socket, gateway) && !(owner && gateway.isOurs));
 }
 
 /** Known before anything is written, so that a request which cannot have its objects changes no traffic. */
@@ -71,10 +78,10 @@ function sharingProblem({ use, socket, gateway }: Publication, read: Reader): { 
         besideExposures(socket, read),
     };
   const problem = webhookPolicyConflict(socket, read);
-  const entrance = problem && entrances.get(entranceKey(socket, gateway), read);
+  const listenerGroup = problem && listenerGroups.get(listenerGroupKey(socket, gateway), read);
   return {
     problem,
-    stays: entrance && selectsWithin(socket.selector, entrance.reach.selector) && carriesTcp(entrance),
+    stays: listenerGroup && selectsWithin(socket.selector, listenerGroup.reach.selector) && carriesTcp(listenerGroup),
   };
 }
 
@@ -107,9 +114,9 @@ export function eligibilityOf(request: Request, context: Context): Eligibility {
   const held: string[] = [];
   for (const host of request.hosts) {
     const forbidden = hostRefusal(profile, metadata.namespace, host);
-    const { is, problem }: Tenure = forbidden
+    const { is, problem }: HostOwnership = forbidden
       ? { is: "taken", problem: forbidden }
-      : tenureOf({ ...socket, host }, isOwnEntrance(wanted), request, read);
+      : hostOwnershipOf({ ...socket, host }, isOwnListenerGroup(wanted), request, read);
     if (problem) problems.push(problem);
     if (is !== "taken") hosts.push(host);
     if (is === "mine") held.push(host);

@@ -32,7 +32,7 @@ export interface PathRule {
   name: string;
   /** The public ones. One that ends in a star stands alone, for all that is under it, and `rewrite` then ends so too. */
   paths: string[];
-  /** Default: every server of the entrance. */
+  /** Default: every server of the listener group. */
   ports?: readonly number[];
   /** The path that the backend gets. */
   rewrite: string;

@@ -5,8 +5,8 @@ import { isBounded } from "./access/allow-list.js";
 import { isBefore, liveFilters, whyUnguardable, type LiveFilter } from "./access/filter.js";
 import { listening, PROFILE_ANNOTATION, type Served } from "./backend.js";
 import { lastingCollisions } from "./claims.js";
-import { hostsIn, mayBeRefused, ownEntrances, parentOf, podsOfEntrance, routes } from "./observe/index.js";
-import type { Destination, Entrance, Route } from "./observe/index.js";
+import { hostsIn, mayBeRefused, ownListenerGroups, parentOf, podsOfListenerGroup, routes } from "./observe/index.js";
+import type { Destination, ListenerGroup, Route } from "./observe/index.js";
 import type { Use } from "./profile/api.js";
 import {
   backendRefusal,
@@ -19,22 +19,22 @@ import {
 } from "./profile/permission.js";
 import type { Request } from "./publication.js";
 
-/** Entrances without a route serve nothing, and are not read, so that writing them derives nothing. */
+/** Listener groups without a route serve nothing, and are not read, so that writing them derives nothing. */
 export function servedNow(read: Reader): Served {
   const own = routes.own(read);
-  return { routes: own, entrances: own.length > 0 ? ownEntrances(read) : [] };
+  return { routes: own, listenerGroups: own.length > 0 ? ownListenerGroups(read) : [] };
 }
 
-/** The hosts for which an entrance has both a server and a route. */
-export const routedAt = (entrance: Entrance, { routes }: Served): string[] =>
-  hostsIn(entrance).filter((host) =>
-    routes.some((route) => route.entrances.includes(entrance.key) && route.hosts.includes(host)),
+/** The hosts for which a listener group has both a server and a route. */
+export const routedAt = (listenerGroup: ListenerGroup, { routes }: Served): string[] =>
+  hostsIn(listenerGroup).filter((host) =>
+    routes.some((route) => route.listenerGroups.includes(listenerGroup.key) && route.hosts.includes(host)),
   );
 
 export function urlsOf(served: Served): string[] {
-  const urls = listening(served).flatMap((entrance) => {
-    const routed = routedAt(entrance, served);
-    return entrance.servers.flatMap(({ hosts, port }) =>
+  const urls = listening(served).flatMap((listenerGroup) => {
+    const routed = routedAt(listenerGroup, served);
+    return listenerGroup.servers.flatMap(({ hosts, port }) =>
       hosts.filter(({ host }) => routed.includes(host)).map(({ host }) => originOf(host, port)),
     );
   });
@@ -42,23 +42,23 @@ export function urlsOf(served: Served): string[] {
 }
 
 /** The profile that it was written under, so that naming another, or one that does not exist, escapes no withdrawal. */
-export const profileNameOn = ({ object }: Entrance | Route, request: Request): string =>
+export const profileNameOn = ({ object }: ListenerGroup | Route, request: Request): string =>
   object.metadata.annotations?.[PROFILE_ANNOTATION] ?? request.profile;
 
-/** Whether these entrances route only behind filters that are in force. */
-function areGuarded(guarded: readonly Entrance[], request: Request, served: Served, read: Reader): boolean {
+/** Whether these listener groups route only behind filters that are in force. */
+function areGuarded(guarded: readonly ListenerGroup[], request: Request, served: Served, read: Reader): boolean {
   if (guarded.length === 0) return true;
   const filters = liveFilters(read);
-  const holdsAt = (entrance: Entrance): boolean => {
-    const pods = podsOfEntrance(entrance);
+  const holdsAt = (listenerGroup: ListenerGroup): boolean => {
+    const pods = podsOfListenerGroup(listenerGroup);
     const isInForce = (filter: LiveFilter): boolean => {
-      const collisions = entrance.servers.flatMap(({ port }) =>
+      const collisions = listenerGroup.servers.flatMap(({ port }) =>
         lastingCollisions(request, { ...(pods ?? filter), port }, read),
       );
-      return isBefore(filter, entrance) && !mayBeRefused(filter.narrowedAt, collisions);
+      return isBefore(filter, listenerGroup) && !mayBeRefused(filter.narrowedAt, collisions);
     };
     const hasFilter = (host: string): boolean => filters.some((filter) => filter.host === host && isInForce(filter));
-    return routedAt(entrance, served).every(hasFilter) && !(pods && parentOf(pods, read).unbound);
+    return routedAt(listenerGroup, served).every(hasFilter) && !(pods && parentOf(pods, read).unbound);
   };
   return !whyUnguardable(read) && guarded.every(holdsAt);
 }
@@ -70,7 +70,7 @@ const useOf = (isTcp: boolean): Use => (isTcp ? "Passthrough" : "Terminate");
 export function isPermitted(request: Request, served: Served, read: Reader): boolean {
   const { namespace } = request.metadata;
   const allows = (
-    object: Entrance | Route,
+    object: ListenerGroup | Route,
     hosts: string[],
     uses: Use[],
     destinations: Destination[] = [],
@@ -82,13 +82,13 @@ export function isPermitted(request: Request, served: Served, read: Reader): boo
     const refusals = destinations.flatMap(({ service }) => backendRefusal(profile, request, service, read) ?? []);
     return refusals.every(({ failedRead }) => failedRead);
   };
-  const needsFilter = (entrance: Entrance): boolean =>
-    hasOwnList(request) || isBounded(profileIfKnown(profileNameOn(entrance, request), read));
-  const allowsEntrance = (entrance: Entrance): boolean =>
+  const needsFilter = (listenerGroup: ListenerGroup): boolean =>
+    hasOwnList(request) || isBounded(profileIfKnown(profileNameOn(listenerGroup, request), read));
+  const allowsListenerGroup = (listenerGroup: ListenerGroup): boolean =>
     allows(
-      entrance,
-      hostsIn(entrance),
-      entrance.servers.map(({ traffic }) => useOf(traffic === "tcp")),
+      listenerGroup,
+      hostsIn(listenerGroup),
+      listenerGroup.servers.map(({ traffic }) => useOf(traffic === "tcp")),
     );
   const allowsRoute = (route: Route): boolean =>
     allows(
@@ -98,7 +98,7 @@ export function isPermitted(request: Request, served: Served, read: Reader): boo
       route.destinations,
     );
   return (
-    listening(served).every(allowsEntrance) &&
+    listening(served).every(allowsListenerGroup) &&
     served.routes.every(allowsRoute) &&
     areGuarded(listening(served).filter(needsFilter), request, served, read)
   );

@@ -77,8 +77,8 @@ interface Scaling {
   problems: Problem[];
 }
 
-export function scalingOf({ manifest: body, shipment }: Delivery, read: Reader): Scaling {
-  const { cluster, namespace, name, type } = shipment;
+export function scalingOf({ manifest: body, clusterItem }: Delivery, read: Reader): Scaling {
+  const { cluster, namespace, name, type } = clusterItem;
   const isUncounted = WORKLOADS.has(`${type.group}/${type.kind}`) && replicasIn(asWritten(body)) === undefined;
   if (isUncounted || replicasIn(body) === undefined) return { body, keepsCount: isUncounted, problems: [] };
 

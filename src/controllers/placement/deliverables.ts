@@ -12,7 +12,7 @@ interface Deliverable extends TypedName, Origin {
 }
 
 interface Deliverables extends Pick<Selection, "gaps"> {
-  /** Without versions and digests, so that a change of content leaves the list of shipments alone. */
+  /** Without versions and digests, so that a change of content leaves the list of cluster items alone. */
   objects: Deliverable[];
   /** Of the envelopes. */
   problems: Problem[];

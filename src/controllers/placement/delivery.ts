@@ -17,11 +17,11 @@ import { termsOfCluster } from "./kept-clusters.js";
 import { atGoal, isHeldBack, manifestFor, preparedFor, type PreparedManifest } from "./manifests.js";
 import { hasInvalidClusterSelector, isPaused } from "./selection.js";
 import { selectsCluster } from "./sharers.js";
-import type { Shipment } from "./shipments.js";
+import type { ClusterItem } from "./cluster-items.js";
 import type { Subject } from "./subjects.js";
 
 export interface Delivery extends PreparedManifest {
-  shipment: Shipment;
+  clusterItem: ClusterItem;
   /** The policy asks to take over what others made. */
   mayAdopt: boolean;
   /** It or its cluster asks to be kept, so the object stays when it is no longer wanted. */
@@ -40,15 +40,15 @@ export interface Copy {
 /** One way of getting objects to clusters, and their status back. */
 export interface Transport extends Pick<Controller, "reads" | "writes" | "connect" | "clusters"> {
   canRecreate: boolean;
-  /** The objects that are written for a shipment: its copy, or its ManifestWorks. */
-  placesOf(shipment: Shipment, read: Reader): Ref[];
+  /** The objects that are written for a cluster item: its copy, or its ManifestWorks. */
+  placesOf(clusterItem: ClusterItem, read: Reader): Ref[];
   /** What is written in place of an object, if it is not written itself. */
   carrierOf?(cluster: string, subject: Subject): Ref;
-  /** The live objects that were written for the shipment by this very policy. */
-  writtenFor(shipment: Shipment, read: Reader): readonly KubeObject[];
+  /** The live objects that were written for the cluster item by this very policy. */
+  writtenFor(clusterItem: ClusterItem, read: Reader): readonly KubeObject[];
   send(delivery: Delivery, read: Reader): Result;
   /** Stops updating what was sent before, and has the cluster keep its object for good. That waits for no stage. */
-  release(shipment: Shipment, read: Reader): Result;
+  release(clusterItem: ClusterItem, read: Reader): Result;
   /** Undefined if the cluster has none, or is silent. */
   copyIn(progress: ItemProgress<AnyObject>): Copy | undefined;
 }
@@ -78,9 +78,14 @@ const hasBinding = defineMemo({
 });
 
 /** Whether a paused policy may have sent this before. Anything else is other policies' business. */
-function mayHaveSent(transport: Transport, { metadata }: BindingPolicy, shipment: Shipment, read: Reader): boolean {
-  if (read.memo(selectsCluster, metadata.name, shipment.cluster)) return true;
-  if (transport.writtenFor(shipment, read).length > 0) return true;
+function mayHaveSent(
+  transport: Transport,
+  { metadata }: BindingPolicy,
+  clusterItem: ClusterItem,
+  read: Reader,
+): boolean {
+  if (read.memo(selectsCluster, metadata.name, clusterItem.cluster)) return true;
+  if (transport.writtenFor(clusterItem, read).length > 0) return true;
   const wasEdited = (metadata.generation ?? 1) > 1;
   return wasEdited && !read.memo(hasBinding, metadata.name);
 }
@@ -93,8 +98,12 @@ const waitsForPaused = (decider: string): Problem => ({
 });
 
 /** What a policy says of an object for which another's plan decides. */
-function following(shipment: Shipment, decider: string, read: Reader): Pick<Result, "notes" | "pending" | "problems"> {
-  const waits = isHeldBack(shipment, decider, read);
+function following(
+  clusterItem: ClusterItem,
+  decider: string,
+  read: Reader,
+): Pick<Result, "notes" | "pending" | "problems"> {
+  const waits = isHeldBack(clusterItem, decider, read);
   return {
     notes: [`DeliveryPlan ${decider} decides for objects that this policy shares with it`],
     pending: waits ? `DeliveryPlan ${decider} holds back objects that this policy shares with it` : undefined,
@@ -104,10 +113,10 @@ function following(shipment: Shipment, decider: string, read: Reader): Pick<Resu
 
 /** Tells the brake what the cluster loses when the rollout reaches it: the object, or a StatefulSet's claims. */
 function withUpcoming(result: Result, transport: Transport, delivery: Delivery, read: Reader): Result {
-  const { shipment, manifest } = delivery;
-  const { stored, isLeaving } = shipment;
+  const { clusterItem, manifest } = delivery;
+  const { stored, isLeaving } = clusterItem;
   if (isLeaving) return { ...result, objects: result.objects?.map((one) => ({ ...one, upcoming: "deletion" })) };
-  const goal = stored && manifest.kind === "StatefulSet" ? atGoal(shipment, stored.plan, read) : undefined;
+  const goal = stored && manifest.kind === "StatefulSet" ? atGoal(clusterItem, stored.plan, read) : undefined;
   // eslint-disable-next-line attempts/take-problem -- The plan has the same fault, and stops the rollout with it.
   const next = goal && manifestFor(goal, stored?.plan, read).value;
   if (!next || !losesData(manifest, next)) return result;
@@ -116,7 +125,7 @@ function withUpcoming(result: Result, transport: Transport, delivery: Delivery, 
   return { ...result, objects };
 }
 
-function withOrder(result: Result, transport: Transport, { cluster, follows }: Shipment): Result {
+function withOrder(result: Result, transport: Transport, { cluster, follows }: ClusterItem): Result {
   if (!follows) return result;
   const after = follows.map(
     (earlier) => transport.carrierOf?.(cluster, earlier) ?? refTo(defineKind({ ...earlier.type, cluster }), earlier),
@@ -126,30 +135,31 @@ function withOrder(result: Result, transport: Transport, { cluster, follows }: S
 
 export function deliver(
   transport: Transport,
-  { policy, mayAdopt, shipment }: Pick<Delivery, "mayAdopt" | "shipment"> & { policy: BindingPolicy },
+  { policy, mayAdopt, clusterItem }: Pick<Delivery, "mayAdopt" | "clusterItem"> & { policy: BindingPolicy },
   read: Reader,
 ): Result {
-  if (isClusterCredential(shipment, read)) return { reason: "a cluster's kubeconfig is never delivered" };
+  if (isClusterCredential(clusterItem, read)) return { reason: "a cluster's kubeconfig is never delivered" };
   // What is kept is named. To keep whatever the item had would stop the pruning of every shared object.
-  const keeping = (reason: string): Result => ({ keep: transport.placesOf(shipment, read), reason });
+  const keeping = (reason: string): Result => ({ keep: transport.placesOf(clusterItem, read), reason });
   if (hasInvalidClusterSelector(policy)) {
     const reason = "a cluster selector is invalid";
-    return mayHaveSent(transport, policy, shipment, read) ? keeping(reason) : { reason };
+    return mayHaveSent(transport, policy, clusterItem, read) ? keeping(reason) : { reason };
   }
-  const { isKept, isLeaving } = read.memo(termsOfCluster, shipment.cluster);
+  const { isKept, isLeaving } = read.memo(termsOfCluster, clusterItem.cluster);
   // Open Cluster Management is clearing its works away, and must not find them made again.
   if (isLeaving) return keeping("its ManagedCluster is being deleted");
-  if (shipment.withheld) return { ...transport.release(shipment, read), reason: `not delivered: ${shipment.withheld}` };
-  const { value: prepared, problem } = preparedFor(shipment, policy.metadata.name, read);
+  if (clusterItem.withheld)
+    return { ...transport.release(clusterItem, read), reason: `not delivered: ${clusterItem.withheld}` };
+  const { value: prepared, problem } = preparedFor(clusterItem, policy.metadata.name, read);
   if (problem) return { ...keeping("its manifest cannot be made"), problems: [problem] };
   const { manifest, decider = policy.metadata.name } = prepared;
-  const shared = decider === policy.metadata.name ? undefined : following(shipment, decider, read);
+  const shared = decider === policy.metadata.name ? undefined : following(clusterItem, decider, read);
   if (!manifest) return { ...keeping(shared?.pending ?? "it has just been deleted"), ...shared };
 
   const { onImmutable, problem: ignored } = immutabilityOf(manifest, transport);
-  const terms = { mayAdopt, shipment, onImmutable, isKept: isKept || asksToBeKept(manifest) };
+  const terms = { mayAdopt, clusterItem, onImmutable, isKept: isKept || asksToBeKept(manifest) };
   const delivery = { ...prepared, ...terms, manifest };
-  const sent = withOrder(transport.send(delivery, read), transport, shipment);
+  const sent = withOrder(transport.send(delivery, read), transport, clusterItem);
   const result = withUpcoming(sent, transport, delivery, read);
   if (ignored) result.problems = [...(result.problems ?? []), ignored];
   if (!shared) return result;

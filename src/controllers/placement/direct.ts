@@ -44,7 +44,7 @@ export const direct = (instance: string): Transport => {
 
     copyIn: ({ object, isInStep }) => object && { object, isCurrent: isInStep },
 
-    placesOf: (shipment) => [refTo(kindOn(shipment.cluster, shipment.type), shipment)],
+    placesOf: (clusterItem) => [refTo(kindOn(clusterItem.cluster, clusterItem.type), clusterItem)],
 
     writtenFor: ({ cluster, type }, read) => read.outputs(kindOn(cluster, type)),
 
@@ -61,11 +61,11 @@ export const direct = (instance: string): Transport => {
     },
 
     send(delivery, read) {
-      const { mayAdopt, shipment, createOnly, isKept, onImmutable } = delivery;
+      const { mayAdopt, clusterItem, createOnly, isKept, onImmutable } = delivery;
       const { body, keepsCount, problems } = scalingOf(delivery, read);
       const manifest = asWritten(body);
       const written = { ...delivery, manifest };
-      const { cluster, type, prerequisites } = shipment;
+      const { cluster, type, prerequisites } = clusterItem;
       const annotations = { ...manifest.metadata.annotations, [DELIVERED_TO]: cluster };
       const after = prerequisites.map(({ type, name }): Output =>
         output(kindOn(cluster, type), { metadata: { name } }),

@@ -22,7 +22,7 @@ import { DeliveryPlan } from "./rollout/api.js";
 import { noRollouts, rollouts } from "./rollout/index.js";
 import { stagingOf } from "./rollout/staging.js";
 import { destinationsOf } from "./selection.js";
-import { shipmentsOf, unknownShipments, withheldBy, type Shipment } from "./shipments.js";
+import { clusterItemsOf, unknownClusterItems, withheldBy, type ClusterItem } from "./cluster-items.js";
 import { HEALTH_UNSEEN, policyStatus } from "./status.js";
 import type { Subject } from "./subjects.js";
 import { PropertyMap } from "./templates.js";
@@ -61,7 +61,7 @@ const resolving = (): Controller =>
 const DELIVERY_READS = [CustomTransform, PropertyMap];
 
 const delivering = (transport: Transport): Controller =>
-  defineController<BindingPolicy, Shipment | Subject, { mayAdopt: boolean }, PolicyState>({
+  defineController<BindingPolicy, ClusterItem | Subject, { mayAdopt: boolean }, PolicyState>({
     ...common,
     reads: [...common.reads, ...DELIVERY_READS, StatusCollector, ...(transport.reads ?? [])],
     // Here a Binding only tells what is delivered, so nothing goes with it.
@@ -102,17 +102,17 @@ const delivering = (transport: Transport): Controller =>
         problems,
         reports: collectors.reports,
         shared: { mayAdopt: annotations?.[ADOPT] === "true" },
-        unknownItems: unknownShipments(name, read),
+        unknownItems: unknownClusterItems(name, read),
       };
     },
     each({ parent: { metadata }, read }) {
-      const items = new Map<string, Shipment | Subject>(shipmentsOf(metadata.name, read));
+      const items = new Map<string, ClusterItem | Subject>(clusterItemsOf(metadata.name, read));
       for (const [key, subject] of read.memo(returnsOf, metadata.name)) items.set(key, subject);
       return items;
     },
     derive: ({ parent, shared, item, read }) =>
       "cluster" in item
-        ? deliver(transport, { ...shared, policy: parent, shipment: item }, read)
+        ? deliver(transport, { ...shared, policy: parent, clusterItem: item }, read)
         : returnStatus(transport, parent, item, read),
   });
 

@@ -7,7 +7,7 @@ interface ClusterTerms {
   isLeaving: boolean;
 }
 
-/** A memo, so that a cluster's other changes do not concern its shipments. */
+/** A memo, so that a cluster's other changes do not concern its cluster items. */
 export const termsOfCluster = defineMemo({
   name: "deletion policy of cluster",
   compute(read, name: string): ClusterTerms {

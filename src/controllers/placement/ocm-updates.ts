@@ -54,8 +54,8 @@ function keptBy(work: ManifestWork | undefined, body: AnyObject): Path[] {
 }
 
 function send(instance: string, transport: Transport, delivery: Delivery, read: Reader): Result {
-  const { shipment, manifest, createOnly } = delivery;
-  const work = workOf(instance, shipment, read);
+  const { clusterItem, manifest, createOnly } = delivery;
+  const work = workOf(instance, clusterItem, read);
   // The agent replaces a workload with repeated keys whole, so without its replicas it would have only one.
   const scaling = repeatsKeys(manifest) ? undefined : scalingOf(delivery, read);
   const { body = manifest, keepsCount = false, problems = [] } = scaling ?? {};

@@ -17,7 +17,7 @@ import { checkedFields, judgeOfWork, SILENT } from "./health/index.js";
 import { contentOfWork, lossOfWork } from "./losses.js";
 import { identificationOf } from "./ocm-identity.js";
 import { repeatsKeys } from "./repeated-keys.js";
-import type { Shipment } from "./shipments.js";
+import type { ClusterItem } from "./cluster-items.js";
 import { holdsOtherObjects, type Subject } from "./subjects.js";
 
 /** Open Cluster Management's webhook refuses more than 512,000 bytes of manifests. The rest is for the wrapping. */
@@ -47,16 +47,18 @@ function carrierOf(instance: string, cluster: string, subject: Subject): Ref {
   return ensure(byCluster, `${instance} ${cluster}`, () => refTo(ManifestWork, workName(instance, cluster, subject)));
 }
 
-/** The work that carries a shipment, be it this policy's or one that another policy holds. */
-export function workOf(instance: string, shipment: Shipment, read: Reader): ManifestWork | undefined {
+/** The work that carries a cluster item, be it this policy's or one that another policy holds. */
+export function workOf(instance: string, clusterItem: ClusterItem, read: Reader): ManifestWork | undefined {
   if (read.fromFiles) return undefined;
-  return read.outputs(ManifestWork)[0] ?? read.output(ManifestWork, workName(instance, shipment.cluster, shipment));
+  return (
+    read.outputs(ManifestWork)[0] ?? read.output(ManifestWork, workName(instance, clusterItem.cluster, clusterItem))
+  );
 }
 
 /** Works that came from the policy's former instance keep their names: to replace one would delete its object. */
-function workNames(instance: string, shipment: Shipment, read: Reader): ObjectName[] {
+function workNames(instance: string, clusterItem: ClusterItem, read: Reader): ObjectName[] {
   const live = read.outputs(ManifestWork).map(({ metadata: { namespace, name } }) => ({ namespace, name }));
-  return live.length > 0 ? live : [workName(instance, shipment.cluster, shipment)];
+  return live.length > 0 ? live : [workName(instance, clusterItem.cluster, clusterItem)];
 }
 
 // The CRD's defaults are spelt out, so that what is stored equals what was sent.
@@ -67,9 +69,9 @@ function updateStrategyOf({ manifest, createOnly }: Delivery): { type: string; s
 }
 
 function specOf(delivery: Delivery, checked: string[]): ManifestWork["spec"] {
-  const { shipment, isKept } = delivery;
+  const { clusterItem, isKept } = delivery;
   const { manifest, feedbackRules } = withFeedback(delivery.manifest, delivery.wantsStatus, checked);
-  const { type, namespace, name } = shipment;
+  const { type, namespace, name } = clusterItem;
   const config = {
     resourceIdentifier: { group: type.group, resource: type.plural, ...(namespace && { namespace }), name },
     updateStrategy: updateStrategyOf(delivery),
@@ -114,7 +116,7 @@ function releasing(work: ManifestWork): Output[] {
   return [output(WrittenWork, { metadata, spec }, { shared: true, urgent: true, retain: !isLetGo })];
 }
 
-function release({ cluster }: Shipment, read: Reader): Result {
+function release({ cluster }: ClusterItem, read: Reader): Result {
   const objects = read.outputs(ManifestWork).flatMap(releasing);
   return { objects, pending: objects.length > 0 ? `Waiting for the agent of cluster ${cluster}` : undefined };
 }
@@ -172,9 +174,9 @@ const sizes = new WeakMap<AnyObject, number>();
 const silence = (): Health => SILENT;
 
 function worksFor(instance: string, delivery: Delivery, read: Reader): Result {
-  const { shipment, manifest, isKept } = delivery;
-  const { cluster } = shipment;
-  const names = workNames(instance, shipment, read);
+  const { clusterItem, manifest, isKept } = delivery;
+  const { cluster } = clusterItem;
+  const names = workNames(instance, clusterItem, read);
   const bytes = ensure(sizes, manifest, () => Buffer.byteLength(JSON.stringify(manifest)));
   if (bytes > MAX_MANIFEST_BYTES) {
     const problems = [tooLarge(refTo(manifest), bytes)];
@@ -184,7 +186,7 @@ function worksFor(instance: string, delivery: Delivery, read: Reader): Result {
       reason: "it is too large for a ManifestWork",
     };
   }
-  const after = shipment.prerequisites.map((earlier) => carrierOf(instance, cluster, earlier));
+  const after = clusterItem.prerequisites.map((earlier) => carrierOf(instance, cluster, earlier));
   const objects = names.map((name) => {
     const health = read.memo(isSilent, cluster) ? silence : judgeOfWork(delivery, name, read);
     const metadata = { ...name, annotations: { [DELIVERED_TO]: cluster } };
@@ -195,7 +197,7 @@ function worksFor(instance: string, delivery: Delivery, read: Reader): Result {
     );
   });
   if (read.fromFiles) return { objects };
-  return { objects, ...agentReport({ ...refTo(manifest), cluster }, workOf(instance, shipment, read)) };
+  return { objects, ...agentReport({ ...refTo(manifest), cluster }, workOf(instance, clusterItem, read)) };
 }
 
 /** Writes one ManifestWork per cluster and object, for Open Cluster Management's agents. */
@@ -210,7 +212,7 @@ export const ocm = (instance: string): Transport => ({
     return copy && { ...copy, isCurrent: copy.isCurrent && isInStep };
   },
 
-  placesOf: (shipment, read) => workNames(instance, shipment, read).map((name) => refTo(ManifestWork, name)),
+  placesOf: (clusterItem, read) => workNames(instance, clusterItem, read).map((name) => refTo(ManifestWork, name)),
 
   carrierOf: (cluster, subject) => carrierOf(instance, cluster, subject),
 
@@ -219,8 +221,8 @@ export const ocm = (instance: string): Transport => ({
   release,
 
   send(delivery, read) {
-    const { refusal, warning } = read.memo(identificationOf, delivery.shipment.cluster);
-    if (refusal) return { ...release(delivery.shipment, read), problems: [refusal], reason: refusal.message };
+    const { refusal, warning } = read.memo(identificationOf, delivery.clusterItem.cluster);
+    if (refusal) return { ...release(delivery.clusterItem, read), problems: [refusal], reason: refusal.message };
     if (!warning) return worksFor(instance, delivery, read);
     // Open Cluster Management deletes a removed cluster's works by itself, so they must say Orphan beforehand.
     const result = worksFor(instance, { ...delivery, isKept: true }, read);

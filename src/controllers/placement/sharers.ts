@@ -2,7 +2,7 @@
 import { byAge, defineMemo, type Reader } from "../../runtime/index.js";
 import { formerPlanOf, termsOfPlan } from "./rollout/plans.js";
 import { demandsOn, destinationsOf, wantsStatus } from "./selection.js";
-import type { Shipment } from "./shipments.js";
+import type { ClusterItem } from "./cluster-items.js";
 
 export interface JointTerms {
   /** As between clauses, so between policies: one that asks for these decides for all. */
@@ -17,9 +17,9 @@ export const selectsCluster = defineMemo({
   compute: (read, policy: string, cluster: string): boolean => read.memo(destinationsOf, policy).includes(cluster),
 });
 
-export function jointTermsOf(shipment: Shipment, sender: string, read: Reader): JointTerms {
-  const { type, cluster, stored } = shipment;
-  const demands = demandsOn(type, shipment, read).filter(({ policy }) => read.memo(selectsCluster, policy, cluster));
+export function jointTermsOf(clusterItem: ClusterItem, sender: string, read: Reader): JointTerms {
+  const { type, cluster, stored } = clusterItem;
+  const demands = demandsOn(type, clusterItem, read).filter(({ policy }) => read.memo(selectsCluster, policy, cluster));
   const policies = demands.map(({ policy }) => policy);
   const plans = policies.flatMap((policy) => read.memo(termsOfPlan, policy) ?? read.memo(formerPlanOf, policy) ?? []);
   const [oldest] = plans.sort(byAge);

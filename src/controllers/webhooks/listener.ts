@@ -5,8 +5,8 @@ import {
   backendFor,
   blocks,
   copiesInUse,
-  entranceKey,
-  ownEntrances,
+  listenerGroupKey,
+  ownListenerGroups,
   refsTo,
   WEBHOOKS,
 } from "../gateway/index.js";
@@ -21,17 +21,17 @@ interface Listening extends Result {
 
 export function listenerOf(request: Request, context: Context): Listening {
   const { read } = context;
-  const existing = ownEntrances(read);
+  const existing = ownListenerGroups(read);
   const { profile, publication, certificateProblem, problems } = admit(context, WEBHOOKS, request.metadata.name);
   const held = { profile, problems, objects: copiesInUse(request, existing, context), keep: refsTo(existing) };
   if (!publication || problems.some((problem) => problem !== certificateProblem && blocks(problem))) return held;
   const { metadata, socket, gateway, certificate } = publication;
   // A Gateway that exists goes on with its last good certificate.
   if (certificateProblem)
-    return existing.some(({ key }) => key === entranceKey(socket, gateway)) ? { ...held, publication } : held;
+    return existing.some(({ key }) => key === listenerGroupKey(socket, gateway)) ? { ...held, publication } : held;
 
   // A former Gateway stays while routes use it, and so must its reservation.
-  const inUse = livePlacements(metadata.name, gateway.namespace, read).map((at) => entranceKey(at, at.gateway));
+  const inUse = livePlacements(metadata.name, gateway.namespace, read).map((at) => listenerGroupKey(at, at.gateway));
   const keep = refsTo(existing.filter(({ reserves }) => reserves && inUse.includes(reserves)));
   if (!certificate) return { profile, publication, problems, objects: [], keep };
   const { objects = [], problems: refusals = [], pending } = backendFor(socket).listeners(publication, read);

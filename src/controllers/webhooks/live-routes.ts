@@ -4,7 +4,7 @@ import type { Output, OutputOptions, Reader } from "../../runtime/index.js";
 import {
   backendFor,
   BackendService,
-  entranceKey,
+  listenerGroupKey,
   holderNamed,
   isAlias,
   parentOf,
@@ -24,7 +24,7 @@ import { Webhook } from "./webhook/api.js";
 export interface LiveRoute {
   placement: Placement;
   rules: PathRule[];
-  /** False once its entrance serves pods that its policy does not bind, or Envoy has a stale policy. */
+  /** False once its listener group serves pods that its policy does not bind, or Envoy has a stale policy. */
   isCovered: boolean;
 }
 
@@ -51,7 +51,7 @@ export function routesFor(
 }
 
 function isCovered(placement: Placement, guardedHosts: readonly GuardedHost[], read: Reader): boolean {
-  const reach = read.memo(holderNamed, entranceKey(placement, placement.gateway))?.reach;
+  const reach = read.memo(holderNamed, listenerGroupKey(placement, placement.gateway))?.reach;
   const isGuarded = guardedHosts.some(({ at, isUnsafe }) => isSameHostAndPods(at, placement) && !isUnsafe);
   return (
     isGuarded && (!reach || selectsWithin(reach.selector, placement.selector)) && !parentOf(placement, read).unbound

@@ -1,8 +1,8 @@
 // What other people's routes serve on a webhook's host.
 import { defineMemo, type Problem, type Reader } from "../../runtime/index.js";
 import {
-  entranceKey,
-  entrances,
+  listenerGroupKey,
+  listenerGroups,
   httpFormsOf,
   NAME_LABEL,
   NAMESPACE_LABEL,
@@ -43,17 +43,17 @@ const routesOfPublisher = routes.index({
   entries: (route) => [...new Set(route.hosts)].map((host) => [`${ingressOf(route)} ${host}`, route.key] as const),
 });
 
-/** The forms of the host under which an entrance on these pods takes a route's HTTP. */
+/** The forms of the host under which a listener group on these pods takes a route's HTTP. */
 function formsAdmitting(key: string, at: Placement, { object }: Route, read: Reader): string[] {
-  const entrance = entrances.get(key, read);
-  if (!entrance || !sharesPods(at, entrance.reach, read)) return [];
-  return entrance.servers.flatMap((server) => httpFormsOf(server, at.host, object.metadata.namespace));
+  const listenerGroup = listenerGroups.get(key, read);
+  if (!listenerGroup || !sharesPods(at, listenerGroup.reach, read)) return [];
+  return listenerGroup.servers.flatMap((server) => httpFormsOf(server, at.host, object.metadata.namespace));
 }
 
 const neighbourhood = defineMemo({
   name: "others' routes beside WebhookIngress",
   compute(read, ingress: string, at: Placement): Neighbourhood {
-    const ours = entranceKey(at, at.gateway);
+    const ours = listenerGroupKey(at, at.gateway);
     const routesFor = (form: string): Route[] =>
       [...new Set(publishersOf(form, read))]
         .flatMap((publisher) => (publisher === ingress ? [] : routesOfPublisher(`${publisher} ${form}`, read)))
@@ -61,14 +61,16 @@ const neighbourhood = defineMemo({
         .filter((route) => route.isVisibleIn(at.namespace) && route.paths.length > 0);
     const formsOn = (key: string, route: Route): string[] => formsAdmitting(key, at, route, read);
 
-    // A policy holds for every entrance of its pods.
-    const named = routesFor(at.host).filter((route) => route.entrances.some((key) => formsOn(key, route).length > 0));
+    // A policy holds for every listener group of its pods.
+    const named = routesFor(at.host).filter((route) =>
+      route.listenerGroups.some((key) => formsOn(key, route).length > 0),
+    );
     const wild = wildcardsOver(at.host)
       .flatMap(routesFor)
-      .filter((route) => route.entrances.includes(ours) && formsOn(ours, route).length > 0);
+      .filter((route) => route.listenerGroups.includes(ours) && formsOn(ours, route).length > 0);
     // Where the server itself names the host, Istio puts wildcard routes beside ours.
     const beside = wild.filter((route) => formsOn(ours, route).includes(at.host));
-    const isHostNamed = beside.length > 0 || named.some((route) => route.entrances.includes(ours));
+    const isHostNamed = beside.length > 0 || named.some((route) => route.listenerGroups.includes(ours));
     const [shadowed] = isHostNamed ? [] : wild;
     const neighbours = [...new Map([...named, ...beside].map((route) => [route.key, route])).values()].map(
       (route): Neighbour => {

@@ -3,8 +3,8 @@ import { compareText, ensure, nameKey, type Output, type Problem, type Reader } 
 import {
   byPrefix,
   collisionsOn,
-  entranceKey,
-  entrances,
+  listenerGroupKey,
+  listenerGroups,
   EVERY_PATH,
   guardsIn,
   livePoliciesAt,
@@ -112,7 +112,9 @@ function guardsAt(
 
 function collisionsAt(at: Placement, read: Reader): Collision[] {
   const ports = new Set(
-    entrances.get(entranceKey(at, at.gateway), read)?.servers.flatMap(({ port, tls }) => (tls === "ends" ? port : [])),
+    listenerGroups
+      .get(listenerGroupKey(at, at.gateway), read)
+      ?.servers.flatMap(({ port, tls }) => (tls === "ends" ? port : [])),
   );
   return [...ports].flatMap((port) => collisionsOn({ ...at, port }, read));
 }

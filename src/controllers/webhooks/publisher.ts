@@ -1,6 +1,13 @@
 // A WebhookIngress as the gateway code sees it.
 import type { Problem, Reader } from "../../runtime/index.js";
-import { collisionsOn, entranceKey, holderNamed, isOwnEntrance, seniorityOf, WEBHOOKS } from "../gateway/index.js";
+import {
+  collisionsOn,
+  listenerGroupKey,
+  holderNamed,
+  isOwnListenerGroup,
+  seniorityOf,
+  WEBHOOKS,
+} from "../gateway/index.js";
 import type { Publication, Publisher, Request } from "../gateway/index.js";
 import { WebhookIngress } from "./api.js";
 import { neighbourhoodOf, wildcardConflict } from "./neighbours.js";
@@ -23,7 +30,7 @@ function obstacles(publication: Publication, read: Reader): Problem[] {
   const isLive =
     wildcard && livePlacements(metadata.name, gateway.namespace, read).some((live) => isSameHostAndPods(live, at));
   const isFormer = (key: string): boolean =>
-    key !== entranceKey(socket, gateway) && isOwnEntrance(publication)(read.memo(holderNamed, key) ?? {});
+    key !== listenerGroupKey(socket, gateway) && isOwnListenerGroup(publication)(read.memo(holderNamed, key) ?? {});
   // One with a former Gateway of its own ends when the routes have moved, which a refusal would prevent.
   const problems = collisionsOn(socket, read).flatMap(({ gateways, problem }) =>
     gateways.some(isFormer) ? [] : problem,

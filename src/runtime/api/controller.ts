@@ -11,7 +11,8 @@ import type { Reader } from "./reader.js";
 import type { Resource } from "./resource.js";
 import type { StandardStatus } from "./status.js";
 import type { StatusReport } from "./status-report.js";
-import type { PartStage, WorkloadTotals } from "./workloads.js";
+import type { ItemStage } from "./stages.js";
+import type { WorkloadTotals } from "./workloads.js";
 
 /**
  * What a derivation wants. Whatever it made before and neither lists nor keeps is pruned. A result with an Error, and
@@ -74,8 +75,8 @@ export interface ParentResult<State, Status = Readonly<Record<string, unknown>>>
   selectsNothing?: boolean | "in part";
   /** @internal Why each object that is no longer wanted goes. Default: all of one item's go for one cause. */
   causeOf?: CauseOf;
-  /** By part, in the order of their stages. A part is the beginning of an item's key, up to its first slash. */
-  stages?: ReadonlyMap<string, PartStage>;
+  /** By the keys of items up to their first slash, in the order of the stages. */
+  stages?: ReadonlyMap<string, ItemStage>;
   /** What goes ahead once the parent is annotated with this token, for `approve`. */
   approval?: { token: string; subject: string };
 }

@@ -49,21 +49,10 @@ export interface ClusterProgress extends WorkloadTotals {
   isDoubted: boolean;
 }
 
-/** The key of an item's stage in `stages`. */
-export const partOf = (item = ""): string => item.split("/", 1)[0] ?? "";
-
 export interface ItemProgress<T> {
   /** With its status. Undefined if it is absent, cannot be read, or is someone else's. */
   object?: T;
   health: Health;
   isInStep: boolean;
   isLoading: boolean;
-}
-
-/** Nothing is created, updated or pruned for a part that `waits`. What still is as it is wanted goes on being repaired. */
-export interface PartStage {
-  name: string;
-  waits: boolean;
-  /** It is given an earlier version until its stage begins. Default: false. */
-  isBehind?: boolean;
 }

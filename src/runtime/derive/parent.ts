@@ -203,7 +203,7 @@ export class Parent {
     this.selection = {
       unknownItems: (controller.each && result.unknownItems) || [],
       selectsNothing: result.selectsNothing ?? false,
-      waiting: new Set([...(result.stages ?? [])].flatMap(([part, { waits }]) => (waits ? part : []))),
+      waiting: new Set([...(result.stages ?? [])].flatMap(([key, { waits }]) => (waits ? key : []))),
     };
     this.announce();
     if (!controller.each) return;

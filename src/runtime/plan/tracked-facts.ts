@@ -4,7 +4,7 @@ import { isRemote, type Kind } from "../api/kind.js";
 import type { Permission } from "../api/loss.js";
 import { isStateItem, parentKey, parseAddress, type Mark, type ParentId } from "../api/mark.js";
 import type { Problem } from "../api/problem.js";
-import { partOf } from "../api/workloads.js";
+import { stageKeyOf } from "../api/stages.js";
 import { UNTRACKED, type Table, type Tracker } from "../graph.js";
 import type { Cache, Deadlines } from "../inputs/index.js";
 import type { Claim } from "./claim.js";
@@ -138,7 +138,7 @@ export class TrackedFacts implements Facts {
     const { fates, skipsWaits } = this.tables;
     return {
       has: (author) =>
-        !skipsWaits && fates.parent(parentKey(author), this.reader)?.waiting.has(partOf(author.item)) === true,
+        !skipsWaits && fates.parent(parentKey(author), this.reader)?.waiting.has(stageKeyOf(author.item)) === true,
     };
   }
 

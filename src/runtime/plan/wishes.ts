@@ -44,7 +44,7 @@ export type ParentState =
       approval?: string;
       unknownItems: readonly string[];
       selectsNothing: boolean | "in part";
-      /** The parts whose stage has not begun. */
+      /** The keys in `stages` that wait. */
       waiting: ReadonlySet<string>;
     }
   /** It is labelled for another instance. */
@@ -66,7 +66,7 @@ export interface PlannerInput {
   /** The uid of the CRD of a controller's parents. */
   definition(controller: string, uid: string | undefined): void;
   parent(id: ParentId, state: ParentState): void;
-  want(claimant: Claimant, role: Role, word: WishState): void;
+  want(claimant: Claimant, role: Role, wishes: WishState): void;
   members(controller: string, terms: MemberTerms): void;
   /** Watches our objects of a kind: by label, unless `complete` because derivations read them all anyway. */
   watch(kind: Kind, scope?: { complete?: boolean; namespace?: string }): void;

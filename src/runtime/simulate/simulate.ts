@@ -9,7 +9,7 @@ import { Namespace, Secret } from "../api/core-kinds.js";
 import { DEFAULT_BRAKE, type BrakeSettings } from "../api/holds.js";
 import { isStateItem, parentKey, type Author, type Identity } from "../api/mark.js";
 import { describeRef, refTo, type Problem, type Ref } from "../api/problem.js";
-import { partOf } from "../api/workloads.js";
+import { stageKeyOf } from "../api/stages.js";
 import type { Kind } from "../api/kind.js";
 import type { Account } from "../api/lease.js";
 import { unmarkedMetadata } from "../api/ownership.js";
@@ -312,7 +312,7 @@ export async function simulate(options: SimulationOptions): Promise<Simulation> 
     changes: certain
       .map(({ author, writes, sent, ...change }) => {
         const parent = author && byKey.get(parentKey(author));
-        return { ...change, parent, stage: parent?.result?.stages?.get(partOf(author?.item))?.name };
+        return { ...change, parent, stage: parent?.result?.stages?.get(stageKeyOf(author?.item))?.name };
       })
       .sort((a, b) => compareText(sortKey(a.ref), sortKey(b.ref))),
     assumptions: [...assumptions].sort(([a], [b]) => compareText(a, b)).map(([, problem]) => problem),

@@ -3,7 +3,7 @@ import { equal, generatedName, isRecord, nameKey, output } from "../../../runtim
 import type { ObjectName, Output, Problem, Reader } from "../../../runtime/index.js";
 import { EnvoyFilter } from "../../istio/traffic.js";
 import { asFields, asLabels, asText, createdAt, recordsIn, hostsIn } from "../observe/index.js";
-import type { Entrance, Fields, Pods } from "../observe/index.js";
+import type { ListenerGroup, Fields, Pods } from "../observe/index.js";
 import type { ClientAddress } from "../profile/api.js";
 import type { Request } from "../publication.js";
 import { oncePer, oncePerPair } from "./once.js";
@@ -115,5 +115,5 @@ export function filterFor(request: Request, filter: Filter, cidrs: readonly stri
 
 export const liveFilters = (read: Reader): LiveFilter[] => read.outputs(EnvoyFilter).map(filterIn);
 
-export const isBefore = ({ selector, host }: Filter, entrance: Entrance): boolean =>
-  equal(selector, entrance.reach.selector) && hostsIn(entrance).includes(host);
+export const isBefore = ({ selector, host }: Filter, listenerGroup: ListenerGroup): boolean =>
+  equal(selector, listenerGroup.reach.selector) && hostsIn(listenerGroup).includes(host);

@@ -7,7 +7,7 @@ import { describeDeparted } from "../claims.js";
 import {
   carriesTcp,
   departedOn,
-  entrances,
+  listenerGroups,
   EXPOSURE,
   reachOfPolicy,
   sharesPods,
@@ -38,18 +38,19 @@ const guardedPods = defineIndex({
 });
 
 /** The pods that have TCP servers, and those that have Exposures. */
-const podsInUse = entrances.index({
+const podsInUse = listenerGroups.index({
   name: "uses of pods",
   distinct: true,
-  *entries(entrance): Iterable<[string, Reach]> {
-    if (carriesTcp(entrance)) yield ["tcp", entrance.reach];
-    if (entrance.owner?.controller === EXPOSURE) yield [EXPOSURE, entrance.reach];
+  *entries(listenerGroup): Iterable<[string, Reach]> {
+    if (carriesTcp(listenerGroup)) yield ["tcp", listenerGroup.reach];
+    if (listenerGroup.owner?.controller === EXPOSURE) yield [EXPOSURE, listenerGroup.reach];
   },
 });
 
-const tcpGateways = entrances.index({
+const tcpGateways = listenerGroups.index({
   name: "Gateways with TCP servers",
-  entries: (entrance) => (carriesTcp(entrance) ? [[JSON.stringify(entrance.reach), titleOf(entrance)] as const] : []),
+  entries: (listenerGroup) =>
+    carriesTcp(listenerGroup) ? [[JSON.stringify(listenerGroup.reach), titleOf(listenerGroup)] as const] : [],
 });
 
 export const sharedGateway = (situation: string): Problem => ({

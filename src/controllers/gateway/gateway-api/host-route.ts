@@ -7,7 +7,7 @@ import { blocks } from "../problems.js";
 import type { Context, Publication, Routed } from "../publication.js";
 import { DURATION_ANNOTATION } from "../upstream/duration.js";
 import { fingerprintOf, portWishOf, UPSTREAM_ANNOTATION, upstreamConflict, winnersAt } from "../upstream/ports.js";
-import { inSeconds, siteOf } from "../upstream/settings.js";
+import { inSeconds, upstreamServiceOf } from "../upstream/settings.js";
 import { acceptanceOf } from "./acceptance.js";
 import type { ApiObject } from "./kinds.js";
 import { backendRefsTo, grantsFor, listenerSetFor, parentRefsTo, routeKind } from "./objects.js";
@@ -61,7 +61,9 @@ export function routesForHosts(routing: HostRouting, context: Context): Renderin
   const copies = ca ? [ca] : [];
   if (ca && !written(ca, read)) return { objects: copies, pending: WAITS_FOR_SETTINGS };
   const wish = portWishOf(publication, context);
-  const winner = winnersAt(context, siteOf(publication, context), wish.scope).find(({ port }) => port === wish.port);
+  const winner = winnersAt(context, upstreamServiceOf(publication, context), wish.scope).find(
+    ({ port }) => port === wish.port,
+  );
   if (!winner) return { objects: copies, pending: WAITS_FOR_SETTINGS };
   if (!equal(winner.policy, wish.policy))
     return { objects: copies, reason: "its port has other settings", problems: [upstreamConflict(winner)] };
@@ -78,7 +80,7 @@ export function routesForHosts(routing: HostRouting, context: Context): Renderin
     connection,
   } = publication.route;
   const kind = routeKind(use);
-  const entrance = listenerSetFor(publication, revokes, read);
+  const listenerGroup = listenerSetFor(publication, revokes, read);
   const grantName = generatedName([namespace, publication.metadata.name], kind.kind, service.name);
   const grants = grantsFor(grantName, { kind, namespace }, service);
   const annotations: Record<string, string> = { ...profileRecord(publication), ...step.annotations };
@@ -88,7 +90,7 @@ export function routesForHosts(routing: HostRouting, context: Context): Renderin
   const options = {
     ...adoption(publication),
     revokes,
-    needs: [entrance, ...upstream.needs, ...copies, ...filters, ...grants],
+    needs: [listenerGroup, ...upstream.needs, ...copies, ...filters, ...grants],
   };
   const routed = hostsByRoute(routing).map(([name, hostnames]) => {
     const spec = { parentRefs: parentRefsTo(gateway), hostnames, rules: [ruleOf(publication, isIstio)] };
@@ -98,7 +100,7 @@ export function routesForHosts(routing: HostRouting, context: Context): Renderin
     ...copies,
     ...upstream.objects,
     ...(certificate ? [certificate] : []),
-    entrance,
+    listenerGroup,
     ...grants,
     ...routed,
   ];

@@ -3,11 +3,11 @@ import { generatedName, nameKey, type Problem, type Reader } from "../../../runt
 import { isBounded } from "../access/allow-list.js";
 import { webhookGateway, type Backend } from "../backend.js";
 import { upstreamsUsedBy } from "../handover.js";
-import { EXPOSURE, parentOf, podsOfEntrance, type Socket } from "../observe/index.js";
+import { EXPOSURE, parentOf, podsOfListenerGroup, type Socket } from "../observe/index.js";
 import { socketOf, type GatewayProfile } from "../profile/api.js";
 import type { Publication, Request } from "../publication.js";
 import { canHaveRules, rulesAt } from "../upstream/rules.js";
-import { siteOf } from "../upstream/settings.js";
+import { upstreamServiceOf } from "../upstream/settings.js";
 import { acceptanceOf } from "./acceptance.js";
 import { routesForHosts } from "./host-route.js";
 import { HTTPRoute, ListenerSet, ReferenceGrant } from "./kinds.js";
@@ -70,12 +70,14 @@ export const gatewayApiBackend: Backend = {
     const upstreams = served.routes.flatMap(upstreamsUsedBy).map((upstream) => upstream.split(/[.:]/));
     const sockets =
       upstreams.length > 0 && canHaveRules(context.read)
-        ? served.entrances.flatMap((one) => podsOfEntrance(one) ?? [])
+        ? served.listenerGroups.flatMap((one) => podsOfListenerGroup(one) ?? [])
         : [];
-    const sites = sockets.flatMap((socket) =>
-      upstreams.map(([name = "", namespace]) => siteOf({ route: { service: { namespace, name } }, socket }, context)),
+    const upstreamServices = sockets.flatMap((socket) =>
+      upstreams.map(([name = "", namespace]) =>
+        upstreamServiceOf({ route: { service: { namespace, name } }, socket }, context),
+      ),
     );
-    return sites.flatMap((site) => rulesAt(context, site, ""));
+    return upstreamServices.flatMap((upstreamService) => rulesAt(context, upstreamService, ""));
   },
   prefixProblem,
   pathRoutes: httpRoutesForPaths,

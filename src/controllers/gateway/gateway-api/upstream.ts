@@ -12,7 +12,7 @@ import {
   settingsSince,
   surroundingsOf,
 } from "../upstream/rules.js";
-import { siteOf } from "../upstream/settings.js";
+import { upstreamServiceOf } from "../upstream/settings.js";
 import { BackendTLSPolicy } from "./kinds.js";
 
 export interface UpstreamObjects {
@@ -37,13 +37,13 @@ const TOP_LEVEL_TAKEN: Problem = {
 export function asRule(publication: Routed<Publication>, wish: PortWish, context: Context): UpstreamObjects {
   const { read } = context;
   if (wish.isPlain && !canHaveRules(read)) return NOTHING_TO_SAY;
-  const site = siteOf(publication, context);
-  const objects = rulesAt(context, site, "");
+  const upstreamService = upstreamServiceOf(publication, context);
+  const objects = rulesAt(context, upstreamService, "");
   const rule = objects.at(-1);
   const settings = portsIn(rule?.object).get(wish.port);
   if (!rule || !settings) return { ...NOTHING_TO_SAY, objects };
-  const around = surroundingsOf(context, site);
-  const { problems, needs } = rivalryAt(site, context);
+  const around = surroundingsOf(context, upstreamService);
+  const { problems, needs } = rivalryAt(upstreamService, context);
   if (around.hasTopLevelPolicy) problems.push(TOP_LEVEL_TAKEN);
   // To give someone's route other settings is a nuisance. To take its TLS away would be a leak.
   const shared = upstreamShared(publication, read);

@@ -10,7 +10,7 @@ import type { Context, Publication, Routed } from "../publication.js";
 import { DURATION_ANNOTATION } from "../upstream/duration.js";
 import { subsetsIn } from "../upstream/inherited.js";
 import { rivalryAt, rulesAt, settingsSince, surroundingsOf } from "../upstream/rules.js";
-import { inSeconds, siteOf, subsetFor, type Site, type Subset } from "../upstream/settings.js";
+import { inSeconds, upstreamServiceOf, subsetFor, type UpstreamService, type Subset } from "../upstream/settings.js";
 import { shardOf } from "../upstream/wishes.js";
 import { gatewayAndReservation, regroup } from "./gateway.js";
 
@@ -32,13 +32,14 @@ function currentOf({ publication: { route }, served }: HostRouting, read: Reader
 function needsNoSubset(
   { use, route }: Routed<Publication>,
   live: Route,
-  site: Site,
+  upstreamService: UpstreamService,
   subset: Subset,
   context: Context,
 ): boolean {
-  const destination = { host: site.host, port: { number: route.service.port } };
+  const destination = { host: upstreamService.host, port: { number: route.service.port } };
   if (use !== "Passthrough" || !equal(destinationsOf(live.object, "tls"), [destination])) return false;
-  const { connectionPool, tls, portLevelSettings } = surroundingsOf(context, site).selected?.trafficPolicy ?? {};
+  const { connectionPool, tls, portLevelSettings } =
+    surroundingsOf(context, upstreamService).selected?.trafficPolicy ?? {};
   return (
     equal(connectionPool?.tcp ?? {}, subset.trafficPolicy?.connectionPool?.tcp) &&
     (tls?.mode ?? "DISABLE") === subset.trafficPolicy?.tls?.mode &&
@@ -94,25 +95,30 @@ export function virtualServiceForHosts(routing: HostRouting, context: Context): 
     ca,
     route: { name },
   } = publication;
-  const site = siteOf(publication, context);
-  const rivalry = rivalryAt(site, context);
+  const upstreamService = upstreamServiceOf(publication, context);
+  const rivalry = rivalryAt(upstreamService, context);
   if (rivalry.problems.some(blocks) && served.routes.length === 0)
     return { reason: "its rule would be hidden", problems: rivalry.problems };
 
-  const subset = subsetFor(publication, site);
-  const rules = rulesAt(context, site, shardOf(publication));
+  const subset = subsetFor(publication, upstreamService);
+  const rules = rulesAt(context, upstreamService, shardOf(publication));
   const rule = rules.at(-1);
   const copies = ca ? [ca] : [];
   const waiting = { objects: [...copies, ...rules], problems: rivalry.problems, pending: WAITS_FOR_SETTINGS };
   if (!rule || !subsetsIn(rule.object).some((other) => equal(other, subset))) return waiting;
   const current = currentOf(routing, read);
   const from = current.route;
-  const isBare = !!from && needsNoSubset(publication, from, site, subset, context);
+  const isBare = !!from && needsNoSubset(publication, from, upstreamService, subset, context);
   const move = from && !isBare && !revokes && { from, upstream: subset.name, since: settingsSince(rule, subset, read) };
   const step = move ? nextStep({ ...move, changesMode: changesMode(publication, current, read) }, context) : {};
   if (step.waits) return waiting;
 
-  const content = routeContent(publication, from, { host: site.host, subset: isBare ? undefined : subset.name }, step);
+  const content = routeContent(
+    publication,
+    from,
+    { host: upstreamService.host, subset: isBare ? undefined : subset.name },
+    step,
+  );
   const metadata = { ...name, annotations: { ...profileRecord(publication), ...content.annotations } };
   // Istio skips the new Gateway until those under a former name have gone. Each is named with its namespace, since
   // Istio reads a bare name that holds a dot as name.namespace.

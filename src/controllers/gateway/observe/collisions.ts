@@ -4,7 +4,7 @@ import { compareText, defineMemo, type Problem, type Reader } from "../../../run
 import { PUSH_DELAY_MS } from "../../istio/flags.js";
 import { isIngressKey } from "./ingress.js";
 import { isRoutedThrough, listingsOf, listingsOn, type Holder, type Listing } from "./listeners.js";
-import { entrances } from "./live.js";
+import { listenerGroups } from "./live.js";
 import { mayOverlap, selectsWithin } from "./matching.js";
 import { createdAt, hostsIn, type Pods, type Socket } from "./model.js";
 import { labelsIn } from "./pods.js";
@@ -26,11 +26,13 @@ const isSpeltTwice = defineMemo({
   },
 });
 
-const hostsSpeltTwice = entrances.index({
+const hostsSpeltTwice = listenerGroups.index({
   name: "hosts that Gateways spell in two ways",
   distinct: true,
-  entries: (entrance, read) =>
-    [...new Set(hostsIn(entrance))].flatMap((host) => (read.memo(isSpeltTwice, host) ? [["all", host] as const] : [])),
+  entries: (listenerGroup, read) =>
+    [...new Set(hostsIn(listenerGroup))].flatMap((host) =>
+      read.memo(isSpeltTwice, host) ? [["all", host] as const] : [],
+    ),
 });
 
 /** The Gateway that Istio makes of an Ingress has no creation time, so it comes first, even before a reservation. */

@@ -2,7 +2,7 @@
 import { defineMemo, type OwnerName, type Reader } from "../../../runtime/index.js";
 import { AuthorizationPolicy } from "../../istio/traffic.js";
 import { defineReservations } from "../../reservations.js";
-import { entrances } from "./live.js";
+import { listenerGroups } from "./live.js";
 import { WEBHOOKS, type Pods, type Reach } from "./model.js";
 import { sharesPods } from "./pods.js";
 import { reachOfPolicy } from "./policies.js";
@@ -18,7 +18,7 @@ export interface Departed {
 }
 
 export const departed = defineReservations("host", function* (read): Iterable<[string, Departed]> {
-  for (const { object, ...whose } of entrances.reserved(read)) {
+  for (const { object, ...whose } of listenerGroups.reserved(read)) {
     for (const { hosts, port, traffic } of object.reserves ? [] : object.servers) {
       for (const { host } of hosts)
         yield [host, { ...whose, reach: object.reach, port, passesThrough: traffic === "tcp" }];

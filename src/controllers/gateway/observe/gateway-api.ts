@@ -4,13 +4,13 @@ import { NAMESPACE_NAME_LABEL } from "../../selectors.js";
 import { GROUP, GRPCRoute, HTTPRoute, ListenerSet, ParentGateway, TLSRoute } from "../gateway-api/kinds.js";
 import type { ApiObject } from "../gateway-api/kinds.js";
 import { pathsOf, podsOfGateway, portUpstream, reachOf } from "./model.js";
-import type { Destination, Entrance, PathMatch, Pods, Reading, Route, Server } from "./model.js";
+import type { Destination, ListenerGroup, PathMatch, Pods, Reading, Route, Server } from "./model.js";
 import { asFields, asLabels, asText, recordsIn, textsIn, type Fields } from "../../unchecked.js";
 
 const prefixOf = ({ kind }: Pick<Kind, "kind">): string => `${kind} `;
 
 /** The key of the Istio Gateway, or the ListenerSet, of that name. */
-export const entranceKey = ({ parent }: Pods, name: ObjectName): string =>
+export const listenerGroupKey = ({ parent }: Pods, name: ObjectName): string =>
   (parent ? prefixOf(ListenerSet) : "") + nameKey(name);
 
 const placeOf = ({ namespace, name }: Fields, { metadata }: ApiObject): { namespace: string; name: string } => ({
@@ -53,7 +53,7 @@ export function allowsListenersFrom({ metadata, spec }: ApiObject, namespace: st
   return from === "All" || (from === "Same" && namespace === metadata.namespace);
 }
 
-export const parentGateways: Reading<Entrance> = {
+export const parentGateways: Reading<ListenerGroup> = {
   kind: ParentGateway,
   prefix: prefixOf(ParentGateway),
   of(gateway: ApiObject) {
@@ -62,7 +62,7 @@ export const parentGateways: Reading<Entrance> = {
   },
 };
 
-export const listenerSets: Reading<Entrance> = {
+export const listenerSets: Reading<ListenerGroup> = {
   kind: ListenerSet,
   prefix: prefixOf(ListenerSet),
   of(set: ApiObject, read) {
@@ -104,7 +104,7 @@ const routesOf = (kind: Kind): Reading<Route> => ({
     );
     return {
       hosts: hosts.length > 0 ? hosts : ["*"],
-      entrances: parents.map(
+      listenerGroups: parents.map(
         (ref) => prefixOf({ kind: asText(ref.kind) || ParentGateway.kind }) + nameKey(placeOf(ref, route)),
       ),
       sections: parents.map(({ sectionName }) => asText(sectionName)),

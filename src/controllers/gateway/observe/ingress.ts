@@ -5,7 +5,7 @@ import { meshConfigIn } from "./mesh-config.js";
 import {
   pathsOf,
   portUpstream,
-  type Entrance,
+  type ListenerGroup,
   type PathMatch,
   type Reading,
   type Route,
@@ -78,7 +78,7 @@ function serversOf({ spec }: AnyObject): Server[] {
   return [...secured.map(({ hosts, secretName }) => serverFor(textsIn(hosts), asText(secretName))), serverFor([], "")];
 }
 
-export const ingressEntrances: Reading<Entrance> = {
+export const ingressListenerGroups: Reading<ListenerGroup> = {
   kind: Ingress,
   alsoReads: [IngressClass],
   prefix: PREFIX,
@@ -113,7 +113,7 @@ export const ingressRoutes: Reading<Route> = {
     });
     return {
       hosts: rules.map(({ host }) => asText(host).toLowerCase() || "*"),
-      entrances: [ingressKey(namespace, name)],
+      listenerGroups: [ingressKey(namespace, name)],
       destinations,
       paths: pathsOf(paths.map(matchOf)),
       isVisibleIn: () => true,

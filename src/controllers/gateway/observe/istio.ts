@@ -4,7 +4,7 @@ import { Gateway, VirtualService } from "../../istio/traffic.js";
 import {
   pathsOf,
   type Destination,
-  type Entrance,
+  type ListenerGroup,
   type PathMatch,
   type Reading,
   type Route,
@@ -83,7 +83,7 @@ export const destinationsOf = ({ spec }: VirtualService, block: "http" | "tls" |
 export const RESERVATION_PREFIX = "zz-reserved";
 export const RESERVES_HOSTS_OF = "meshwright.dev/reserves-hosts-of";
 
-export const istioGateways: Reading<Entrance> = {
+export const istioGateways: Reading<ListenerGroup> = {
   kind: Gateway,
   prefix: "",
   of(gateway: Gateway, read) {
@@ -117,7 +117,7 @@ export const virtualServices: Reading<Route> = {
     );
     return {
       hosts: routedHostsOf(route),
-      entrances: gatewaysOf(route),
+      listenerGroups: gatewaysOf(route),
       destinations,
       paths: pathsOf(matches),
       isVisibleIn: (namespace) => isExportedTo(route, namespace),

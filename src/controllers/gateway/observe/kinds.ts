@@ -12,18 +12,25 @@ import {
 } from "../gateway-api/kinds.js";
 import { GatewayProfile } from "../profile/api.js";
 import { EndpointSlice } from "./endpoints.js";
-import { entrances, routes } from "./live.js";
+import { listenerGroups, routes } from "./live.js";
 import { Pod } from "./pods.js";
 import { BackendService, PeerPolicy } from "./services.js";
 
 const POD_READS = [Namespace, Secret, ConfigMap, BackendService, Pod, ParentGateway, GatewayClass];
 
 export const PROFILE_KINDS = {
-  reads: [...entrances.kinds, ...routes.kinds, ...POD_READS, EnvoyFilter],
+  reads: [...listenerGroups.kinds, ...routes.kinds, ...POD_READS, EnvoyFilter],
   writes: [EnvoyFilter],
 };
 
-const reads = [...entrances.kinds, ...routes.kinds, ...POD_READS, GatewayProfile, AuthorizationPolicy, EndpointSlice];
+const reads = [
+  ...listenerGroups.kinds,
+  ...routes.kinds,
+  ...POD_READS,
+  GatewayProfile,
+  AuthorizationPolicy,
+  EndpointSlice,
+];
 
 export const EXPOSURE_KINDS = {
   reads: [...reads, DestinationRule, EnvoyFilter, BackendTLSPolicy, PeerPolicy],

@@ -1,12 +1,12 @@
 // Who listens for which host. Anyone may write these objects, so each is filed in time and space that follow its size,
 // never a product of its lists.
 import { defineMemo, type OwnerName, type Reader } from "../../../runtime/index.js";
-import { entrances, routes, titleOf } from "./live.js";
+import { listenerGroups, routes, titleOf } from "./live.js";
 import { seniorityOf, type Reach, type Seniority, type Server, type Socket } from "./model.js";
 import { sharesPods } from "./pods.js";
 import { servicesOf, tcpPortsOf } from "./services.js";
 
-/** A live entrance that lists a host. */
+/** A live listener group that lists a host. */
 export interface Holder {
   key: string;
   title: string;
@@ -23,7 +23,7 @@ export interface Listing extends Pick<Server, "port" | "portName" | "tls" | "bin
   isReservation: boolean;
 }
 
-export const listingsOf = entrances.index({
+export const listingsOf = listenerGroups.index({
   name: "Gateways by host",
   entries: ({ key, servers, reserves }) =>
     servers.flatMap(({ port, portName, tls, bind, hosts }) =>
@@ -37,14 +37,14 @@ export const listingsOf = entrances.index({
 export const holderNamed = defineMemo({
   name: "holder of Gateway",
   compute(read, key: string): Holder | undefined {
-    const entrance = entrances.get(key, read);
+    const listenerGroup = listenerGroups.get(key, read);
     return (
-      entrance && {
+      listenerGroup && {
         key,
-        title: titleOf(entrance),
-        metadata: seniorityOf(entrance.object.metadata),
-        reach: entrance.reach,
-        owner: entrance.owner,
+        title: titleOf(listenerGroup),
+        metadata: seniorityOf(listenerGroup.object.metadata),
+        reach: listenerGroup.reach,
+        owner: listenerGroup.owner,
       }
     );
   },
@@ -67,15 +67,17 @@ const routesFor = routes.index({
 const bindingsOf = routes.index({
   name: "route bound to Gateway",
   entries: (route) =>
-    route.entrances.map((entrance, index) => [`${route.key} ${entrance}`, route.sections?.[index] ?? ""] as const),
+    route.listenerGroups.map(
+      (listenerGroup, index) => [`${route.key} ${listenerGroup}`, route.sections?.[index] ?? ""] as const,
+    ),
 });
 
 const routedThrough = defineMemo({
   name: "a route leads through Gateway",
-  compute: (read, entrance: string, host: string, routesFrom: string): boolean =>
+  compute: (read, listenerGroup: string, host: string, routesFrom: string): boolean =>
     routesFor(host, read).some(
       ({ key, namespace }) =>
-        ["*", namespace].includes(routesFrom) && bindingsOf(`${key} ${entrance}`, read).length > 0,
+        ["*", namespace].includes(routesFrom) && bindingsOf(`${key} ${listenerGroup}`, read).length > 0,
     ),
 });
 
@@ -91,11 +93,11 @@ export interface WildcardRoute {
 
 const routesOnListing = defineMemo({
   name: "wildcard routes through Gateway",
-  compute: (read, entrance: string, portName: string, routesFrom: string, wildcard: string): WildcardRoute[] =>
+  compute: (read, listenerGroup: string, portName: string, routesFrom: string, wildcard: string): WildcardRoute[] =>
     routesFor(wildcard, read).filter(
       ({ key, namespace }) =>
         ["*", namespace].includes(routesFrom) &&
-        bindingsOf(`${key} ${entrance}`, read).some((section) => ["", portName].includes(section)),
+        bindingsOf(`${key} ${listenerGroup}`, read).some((section) => ["", portName].includes(section)),
     ),
 });
 

@@ -1,14 +1,14 @@
-// The entrances and routes that exist, of both APIs and of Ingresses. A cluster need have only one of the two APIs.
+// The listener groups and routes that exist, of both APIs and of Ingresses. A cluster need have only one of the two APIs.
 import { defineIndex, defineMemo, describeRef, nameKey, parseNameKey, refTo } from "../../../runtime/index.js";
 import type { Kind, KubeObject, ObjectName, Output, Reader, Ref, Reserved } from "../../../runtime/index.js";
 import type { VirtualService } from "../../istio/traffic.js";
 import { apiRoutes, listenerSets, parentGateways } from "./gateway-api.js";
-import { ingressEntrances, ingressRoutes } from "./ingress.js";
+import { ingressListenerGroups, ingressRoutes } from "./ingress.js";
 import { routesBoundToReservation, istioGateways, virtualServices } from "./istio.js";
-import type { Entrance, Pods, Reading, Route } from "./model.js";
+import type { ListenerGroup, Pods, Reading, Route } from "./model.js";
 import { textsIn } from "../../unchecked.js";
 
-type Modelled = Entrance | Route;
+type Modelled = ListenerGroup | Route;
 
 export const lacksCrd = (kind: Kind, read: Reader): boolean =>
   read.attempt(() => read.require(kind)).problem?.reason === "CRDMissing";
@@ -90,7 +90,12 @@ const modelled = <T extends Modelled>(reading: Reading<T>, object: KubeObject, r
     owner: read.ownerOf(reading.kind, object),
   }) as T;
 
-export const entrances = new Collection("gateway", [istioGateways, parentGateways, listenerSets, ingressEntrances]);
+export const listenerGroups = new Collection("gateway", [
+  istioGateways,
+  parentGateways,
+  listenerSets,
+  ingressListenerGroups,
+]);
 export const routes = new Collection("route", [virtualServices, ...apiRoutes, ingressRoutes]);
 
 export const titleOf = ({ object }: Modelled): string => describeRef(refTo(object));
@@ -98,8 +103,8 @@ export const titleOf = ({ object }: Modelled): string => describeRef(refTo(objec
 export const refsTo = (some: readonly Modelled[]): Ref[] => some.map(({ object }) => refTo(object));
 
 /** A reservation to which someone has bound a route is left out, so that it is never kept. */
-export const ownEntrances = (read: Reader): Entrance[] =>
-  entrances
+export const ownListenerGroups = (read: Reader): ListenerGroup[] =>
+  listenerGroups
     .own(read)
     .filter(({ key, reserves }) => !reserves || read.lookup(routesBoundToReservation, key).length === 0);
 
@@ -112,8 +117,8 @@ export function written({ kind, object }: Output, read: Reader): KubeObject | un
 /** For a pair of Istio's kinds with one name. A Gateway does not say where its pods are, but our route is exported there. */
 export function podsServing(name: ObjectName, read: Reader): Pods[] {
   const route: VirtualService | undefined = routes.get(nameKey(name), read)?.object;
-  const entrance = route && entrances.get(nameKey(name), read);
-  return entrance?.owner
-    ? textsIn(route?.spec?.exportTo).map((namespace) => ({ namespace, selector: entrance.reach.selector }))
+  const listenerGroup = route && listenerGroups.get(nameKey(name), read);
+  return listenerGroup?.owner
+    ? textsIn(route?.spec?.exportTo).map((namespace) => ({ namespace, selector: listenerGroup.reach.selector }))
     : [];
 }

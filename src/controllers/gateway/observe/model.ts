@@ -78,7 +78,7 @@ interface Source {
 }
 
 /** An object with servers: an Istio Gateway, an Ingress, or a ListenerSet or Gateway of Gateway API. */
-export interface Entrance extends Source {
+export interface ListenerGroup extends Source {
   reach: Reach;
   servers: Server[];
   /** For a reservation: the key of the Gateway whose hosts it holds. */
@@ -97,7 +97,7 @@ export interface Route extends Source {
   /** In lower case. */
   hosts: string[];
   /** The keys of those that it is bound to. */
-  entrances: string[];
+  listenerGroups: string[];
   /** On Gateway API, for each of those: the one listener that it names, or an empty text. */
   sections?: string[];
   destinations: Destination[];
@@ -116,10 +116,10 @@ export interface Reading<T> {
   of(object: KubeObject, read: Reader): Omit<T, keyof Source>;
 }
 
-export const hostsIn = ({ servers }: Entrance): string[] =>
+export const hostsIn = ({ servers }: ListenerGroup): string[] =>
   servers.flatMap(({ hosts }) => hosts.map(({ host }) => host));
 
-export const carriesTcp = ({ servers, reserves }: Entrance): boolean =>
+export const carriesTcp = ({ servers, reserves }: ListenerGroup): boolean =>
   !reserves && servers.some(({ traffic }) => traffic === "tcp");
 
 /** The forms of a host under which a server takes the HTTP routes of a namespace. */
@@ -131,7 +131,7 @@ export function httpFormsOf({ traffic, hosts }: Server, host: string, namespace 
 }
 
 /** Undefined for an Istio Gateway, which does not say where its pods are. */
-export function podsOfEntrance({ reach: { parent } }: Entrance): Pods | undefined {
+export function podsOfListenerGroup({ reach: { parent } }: ListenerGroup): Pods | undefined {
   const [namespace = "", name] = parent?.split("/") ?? [];
   return name === undefined ? undefined : podsOfGateway({ namespace, name });
 }

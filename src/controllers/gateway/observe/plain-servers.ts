@@ -1,22 +1,22 @@
 // A port speaks TLS or it does not. Istio goes by the oldest server on it, and skips those of the other sort.
 import { byAge, defineMemo, type Problem, type Reader } from "../../../runtime/index.js";
 import { isSameSocket } from "./listeners.js";
-import { entrances, titleOf } from "./live.js";
+import { listenerGroups, titleOf } from "./live.js";
 import { seniorityOf, type Socket } from "./model.js";
 import { sharesPods } from "./pods.js";
 
-const plainPorts = entrances.index({
+const plainPorts = listenerGroups.index({
   name: "ports with plain servers",
   distinct: true,
   entries: ({ servers, reach }) =>
     servers.flatMap(({ tls, port, bind }) => (tls || bind ? [] : [["all", { port, reach }] as const])),
 });
 
-const serversOnPort = entrances.index({
+const serversOnPort = listenerGroups.index({
   name: "Gateways by port",
-  entries(entrance) {
-    const { reach, servers, object } = entrance;
-    const common = { reach, title: titleOf(entrance), metadata: seniorityOf(object.metadata) };
+  entries(listenerGroup) {
+    const { reach, servers, object } = listenerGroup;
+    const common = { reach, title: titleOf(listenerGroup), metadata: seniorityOf(object.metadata) };
     const sorts = new Map(
       servers.flatMap(({ tls, port, bind }) => (bind ? [] : [[`${port} ${!tls}`, { port, isPlain: !tls }] as const])),
     );

@@ -1,6 +1,6 @@
 // Our servers that end TLS, by the pods that they are on.
 import { ensure, type ObjectName, type Reader } from "../../../runtime/index.js";
-import { entrances } from "./live.js";
+import { listenerGroups } from "./live.js";
 import { describeSelector } from "./matching.js";
 import { createdAt, reachOf, type Pods, type Reach, type Server } from "./model.js";
 
@@ -13,7 +13,7 @@ export interface Terminator extends Pick<Server, "port" | "portName" | "credenti
 
 const podsKey = ({ selector, parent = "" }: Reach): string => `${parent} ${describeSelector(selector)}`;
 
-const terminators = entrances.index({
+const terminators = listenerGroups.index({
   name: "our servers that end TLS",
   *entries({ owner, object, reach, servers }): Iterable<[string, Terminator]> {
     if (!owner) return;

@@ -13,7 +13,7 @@ import {
   wildcardsOver,
 } from "../observe/index.js";
 import type { Fields } from "../observe/index.js";
-import type { Site, Subset, TrafficPolicy } from "./settings.js";
+import type { UpstreamService, Subset, TrafficPolicy } from "./settings.js";
 
 export interface RuleContent {
   trafficPolicy?: TrafficPolicy;
@@ -74,7 +74,11 @@ function narrowestIn(
   return { rules: [], isExact: false };
 }
 
-export function inheritanceAt({ namespace, selector, host }: Site, rootNamespace: string, read: Reader): Inheritance {
+export function inheritanceAt(
+  { namespace, selector, host }: UpstreamService,
+  rootNamespace: string,
+  read: Reader,
+): Inheritance {
   const isForAll = (rule: DestinationRule): boolean => !podsOf(rule) && isExportedTo(rule, namespace);
   // In the root namespace, a rule that is exported is a default for the mesh, and comes last.
   const isLocal = (rule: DestinationRule): boolean =>

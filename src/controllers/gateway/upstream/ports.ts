@@ -14,7 +14,7 @@ import {
 import type { Seniority } from "../observe/index.js";
 import { GatewayProfile } from "../profile/api.js";
 import { memoInContext, type Context, type Publication, type Routed } from "../publication.js";
-import { siteOf, trafficPolicyFor, type Site, type TrafficPolicy } from "./settings.js";
+import { upstreamServiceOf, trafficPolicyFor, type UpstreamService, type TrafficPolicy } from "./settings.js";
 import { wishesFor } from "./wishes.js";
 
 /** On a route of Gateway API: a fingerprint of the settings that it was written for. */
@@ -36,7 +36,7 @@ export function portWishOf(publication: Routed<Publication>, context: Context): 
   const { metadata, socket, route } = publication;
   return {
     metadata,
-    scope: parentOf(socket, context.read).isIstio ? digest(siteOf(publication, context)) : "everyone",
+    scope: parentOf(socket, context.read).isIstio ? digest(upstreamServiceOf(publication, context)) : "everyone",
     port: route.service.port,
     policy: trafficPolicyFor(publication),
     isPlain: route.tls.mode === "None" && !route.protocol && route.hasDefaultConnection,
@@ -47,9 +47,9 @@ export function portWishOf(publication: Routed<Publication>, context: Context): 
 const routesToPort = routes.index({
   name: "routes by Service port",
   entries(route) {
-    const { object, owner, entrances, destinations } = route;
+    const { object, owner, listenerGroups, destinations } = route;
     const fingerprint = object.metadata.annotations?.[UPSTREAM_ANNOTATION] ?? "";
-    const common = { title: titleOf(route), entrances, fingerprint, createdAt: createdAt(object) };
+    const common = { title: titleOf(route), listenerGroups, fingerprint, createdAt: createdAt(object) };
     return destinations.map(
       ({ upstream, isTcp }) => [`${owner ? "ours" : "theirs"} ${upstream}`, { ...common, isTcp }] as const,
     );
@@ -63,27 +63,32 @@ export const hasTls = (policy: Pick<TrafficPolicy, "tls"> | undefined): boolean 
  * Whether the pods may still send requests to a port under a route that was written for other settings. Envoy takes
  * a port's settings before a listener, so a passthrough route must have had time to replace the one that ended TLS.
  */
-export function mayHaveFormerRequests({ host }: Site, wish: PortWish, context: Context): boolean {
+export function mayHaveFormerRequests({ host }: UpstreamService, wish: PortWish, context: Context): boolean {
   return routesToPort(`ours ${shortHost(host)}:${wish.port}`, context.read).some((route) =>
     route.isTcp ? !isPushed(route.createdAt, context) : route.fingerprint !== fingerprintOf(wish),
   );
 }
 
 /** For each port: the settings that are in use while anyone still wants them, or else those of the oldest. */
-export const winnersAt = memoInContext("upstream settings of", (context, site: Site, scope: string): PortWish[] => {
-  const { read } = context;
-  const profiles = read.list(GatewayProfile).filter(({ spec }) => spec.gatewayRef);
-  const wishes = profiles
-    .flatMap(({ metadata }) => wishesFor(site, `profile ${metadata.name}`, context))
-    .map((publication) => portWishOf(publication, context))
-    .filter((wish) => wish.scope === scope);
-  const ports = [...new Set(wishes.map(({ port }) => port))].sort((a, b) => a - b);
-  return ports.flatMap((port) => {
-    const inUse = new Set(routesToPort(`ours ${shortHost(site.host)}:${port}`, read).map((route) => route.fingerprint));
-    const rivals = wishes.filter((wish) => wish.port === port);
-    return winnerOf(rivals, byAge, (wish) => inUse.has(fingerprintOf(wish))) ?? [];
-  });
-});
+export const winnersAt = memoInContext(
+  "upstream settings of",
+  (context, upstreamService: UpstreamService, scope: string): PortWish[] => {
+    const { read } = context;
+    const profiles = read.list(GatewayProfile).filter(({ spec }) => spec.gatewayRef);
+    const wishes = profiles
+      .flatMap(({ metadata }) => wishesFor(upstreamService, `profile ${metadata.name}`, context))
+      .map((publication) => portWishOf(publication, context))
+      .filter((wish) => wish.scope === scope);
+    const ports = [...new Set(wishes.map(({ port }) => port))].sort((a, b) => a - b);
+    return ports.flatMap((port) => {
+      const inUse = new Set(
+        routesToPort(`ours ${shortHost(upstreamService.host)}:${port}`, read).map((route) => route.fingerprint),
+      );
+      const rivals = wishes.filter((wish) => wish.port === port);
+      return winnerOf(rivals, byAge, (wish) => inUse.has(fingerprintOf(wish))) ?? [];
+    });
+  },
+);
 
 export const upstreamConflict = ({ metadata, port }: PortWish): Problem => ({
   severity: "Error",
@@ -98,7 +103,7 @@ export function upstreamShared({ route: { service }, socket }: Routed<Publicatio
     return !!reach && sharesPods(socket, reach, read);
   };
   const theirs = routesToPort(`theirs ${portUpstream(service, service.port)}`, read);
-  const other = theirs.find(({ entrances }) => entrances.some(isHere));
+  const other = theirs.find(({ listenerGroups }) => listenerGroups.some(isHere));
   const message = `${other?.title} leads to the same port through this Gateway, and so gets this Exposure's upstream settings`;
   const remedy = "Use another port or Service, unless that suits it.";
   return other && { severity: "Warning", reason: "UpstreamShared", message, remedy };

@@ -10,7 +10,7 @@ export type Subset = NonNullable<NonNullable<DestinationRule["spec"]>["subsets"]
 export type TrafficPolicy = NonNullable<Subset["trafficPolicy"]>;
 
 /** One Service, as one set of gateway pods sees it. */
-export interface Site {
+export interface UpstreamService {
   namespace: string;
   selector: Labels;
   host: string;
@@ -23,7 +23,10 @@ const MAX_SECONDS = 2 ** 31 - 1;
 export const inSeconds = (duration: string): string =>
   `${Math.min(Math.round(durationMs(duration)) / 1000, MAX_SECONDS)}s`;
 
-export function siteOf({ route, socket }: { route: { service: ObjectName }; socket: Pods }, { mesh }: Context): Site {
+export function upstreamServiceOf(
+  { route, socket }: { route: { service: ObjectName }; socket: Pods },
+  { mesh }: Context,
+): UpstreamService {
   return {
     namespace: socket.namespace,
     selector: socket.selector,
@@ -31,7 +34,7 @@ export function siteOf({ route, socket }: { route: { service: ObjectName }; sock
   };
 }
 
-export const podsAt = ({ namespace, selector }: Site): Pods => ({
+export const podsAt = ({ namespace, selector }: UpstreamService): Pods => ({
   namespace,
   selector,
   parent: selector[GATEWAY_NAME],
@@ -67,7 +70,7 @@ export function trafficPolicyFor(publication: Routed<Publication>): TrafficPolic
 }
 
 /** Whatever would break the live route is part of the name: such a change adds a subset, and then moves the route. */
-export function subsetFor(publication: Routed<Publication>, { host, selector }: Site): Subset {
+export function subsetFor(publication: Routed<Publication>, { host, selector }: UpstreamService): Subset {
   const { namespace = "", name } = publication.metadata;
   return {
     name: generatedName([namespace, name], host, publication.use, selector),

@@ -2,7 +2,7 @@
 import { digest, nameKey } from "../../../runtime/index.js";
 import { EXPOSURE, shortHost, written } from "../observe/index.js";
 import { indexRequests, isRouted, type Context, type Publication, type Request, type Routed } from "../publication.js";
-import type { Site } from "./settings.js";
+import type { UpstreamService } from "./settings.js";
 
 export const shardOf = ({ metadata }: Request): string => `subsets-${digest(nameKey(metadata), 1)}`;
 
@@ -20,7 +20,7 @@ function wishOf(key: string, context: Context): Routed<Publication> | undefined 
 
 /** The publications that lead to a Service, among those of a shard or a profile. One that cannot be judged is left out. */
 export function wishesFor(
-  { host }: Site,
+  { host }: UpstreamService,
   among: `${"shard" | "profile"} ${string}`,
   context: Context,
 ): Routed<Publication>[] {

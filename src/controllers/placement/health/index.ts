@@ -25,7 +25,7 @@ const FIRST_STATUS_MS = 30_000;
 /** An agent takes up to 20 s more to tell of it. */
 const FIRST_FEEDBACK_MS = 60_000;
 
-type Delivered = Pick<Delivery, "shipment" | "manifest" | "decider">;
+type Delivered = Pick<Delivery, "clusterItem" | "manifest" | "decider">;
 type Judge<T> = (live: T) => Health;
 
 interface Findings {
@@ -94,14 +94,14 @@ const findingsOn = defineMemo({
 
 const alwaysHealthy = (): Health => HEALTHY;
 
-export function judgeOfCopy({ shipment, manifest, decider }: Delivered, read: Reader): Judge<AnyObject> {
+export function judgeOfCopy({ clusterItem, manifest, decider }: Delivered, read: Reader): Judge<AnyObject> {
   if (isIgnored(manifest)) return alwaysHealthy;
-  const { type, cluster } = shipment;
+  const { type, cluster } = clusterItem;
   const check = checkFor(decider, type, read);
   const needsFindings = hasPods(type) || (!check && (isClaim(type) || mayBeCustom(type)));
   if (read.fromFiles || !(check ?? needsFindings)) return healthOf;
   const findings = needsFindings
-    ? read.memo(findingsOn, cluster, JSON.stringify(type), nameKey(shipment), decider ?? "")
+    ? read.memo(findingsOn, cluster, JSON.stringify(type), nameKey(clusterItem), decider ?? "")
     : {};
   return (copy) => {
     const health = judged(copy, type, check, findings.uid === copy.metadata.uid ? findings : {});
@@ -110,14 +110,14 @@ export function judgeOfCopy({ shipment, manifest, decider }: Delivered, read: Re
 }
 
 /** What the agent must return for the plan's health check, beside what it returns anyway. */
-export const checkedFields = ({ shipment, decider }: Delivered, read: Reader): string[] =>
-  checkFor(decider, shipment.type, read)?.paths ?? [];
+export const checkedFields = ({ clusterItem, decider }: Delivered, read: Reader): string[] =>
+  checkFor(decider, clusterItem.type, read)?.paths ?? [];
 
 const CLASS_UNSEEN = undecidedClaim(
   `with ocm, its StorageClass cannot be read. If it does, annotate it with ${HEALTH}=ignore`,
 );
 
-function findingsOfWork({ shipment: { type }, decider: plan }: Delivered, name: ObjectName, read: Reader): Findings {
+function findingsOfWork({ clusterItem: { type }, decider: plan }: Delivered, name: ObjectName, read: Reader): Findings {
   if (read.fromFiles || !(isClaim(type) || mayBeCustom(type))) return {};
   const work = read.output(ManifestWork, name);
   const copy = work && copyInWork(work);
@@ -140,10 +140,10 @@ const refusedByAgent = (path: string): Health => ({
 const plainJudges = new WeakMap<AnyObject, Judge<ManifestWork>>();
 
 export function judgeOfWork(delivered: Delivered, name: ObjectName, read: Reader): Judge<ManifestWork> {
-  const { shipment, manifest, decider } = delivered;
-  const check = checkFor(decider, shipment.type, read);
+  const { clusterItem, manifest, decider } = delivered;
+  const check = checkFor(decider, clusterItem.type, read);
   const findings = check ? {} : findingsOfWork(delivered, name, read);
-  const create = (): Judge<ManifestWork> => workJudge(manifest, shipment.type, check, findings);
+  const create = (): Judge<ManifestWork> => workJudge(manifest, clusterItem.type, check, findings);
   // With nothing of its own to go by, one judge does for every cluster.
   return check || Object.keys(findings).length > 0 ? create() : ensure(plainJudges, manifest, create);
 }

@@ -11,7 +11,7 @@ import { Binding, type BindingPolicy } from "../api.js";
 import type { Transport } from "../delivery.js";
 import { isClusterCredential } from "../inventory.js";
 import { hasInvalidClusterSelector, selectionOf, wantsStatus } from "../selection.js";
-import { ON_HUB } from "../shipments.js";
+import { ON_HUB } from "../cluster-items.js";
 import { itemKey, type Subject } from "../subjects.js";
 import { COLLECTORS_AVAILABLE } from "./api.js";
 import { collectorNames, collectorsOf } from "./collectors.js";

@@ -4,7 +4,7 @@ import type { Health, ClusterProgress, Reader } from "../../../runtime/index.js"
 import { policyId } from "../api.js";
 import { isClusterCredential } from "../inventory.js";
 import { isHeldBack, isSameEverywhere, preparedFor } from "../manifests.js";
-import type { Shipment } from "../shipments.js";
+import type { ClusterItem } from "../cluster-items.js";
 import type { ClusterFacts } from "./advance.js";
 import { contentOf } from "./revisions.js";
 import { goalOf, isBehind, sourceOf } from "./sources.js";
@@ -21,7 +21,7 @@ interface Survey {
 /** How many of a revision's objects are the same for every cluster, and the others, which each must look at for itself. */
 const varyingIn = defineMemo({
   name: "objects that vary by cluster in",
-  compute(read, policy: string, revision: string): { same: number; varying: Omit<Shipment, "cluster">[] } {
+  compute(read, policy: string, revision: string): { same: number; varying: Omit<ClusterItem, "cluster">[] } {
     const sent = [...read.memo(contentOf, policy, revision).values()].filter((one) => !isClusterCredential(one, read));
     // eslint-disable-next-line attempts/take-problem -- Each cluster's survey meets it again, and reports it.
     const varying = sent.filter((ordered) => !read.attempt(() => isSameEverywhere(ordered, policy, read)).value);
@@ -38,13 +38,13 @@ const surveyOf = defineMemo({
     const { same, varying } = read.memo(varyingIn, policy, revision);
     const survey: Survey = { size: same };
     for (const ordered of varying) {
-      const shipment = { ...ordered, cluster, variant: source?.variant };
-      const attempt = read.attempt(() => preparedFor(shipment, policy, read));
+      const clusterItem = { ...ordered, cluster, variant: source?.variant };
+      const attempt = read.attempt(() => preparedFor(clusterItem, policy, read));
       const { value: prepared, problem } = attempt.value ?? { problem: attempt.problem, value: undefined };
       survey.fault ??= problem?.message;
       if (prepared?.manifest) survey.size++;
       const { decider = policy } = prepared ?? {};
-      if (decider !== policy && isHeldBack(shipment, decider, read)) survey.awaits ??= decider;
+      if (decider !== policy && isHeldBack(clusterItem, decider, read)) survey.awaits ??= decider;
     }
     return survey;
   },

@@ -1,6 +1,6 @@
 // What a policy makes of its DeliveryPlan: which clusters wait, and why.
 import { APPROVE, defineMemo, digest, someOf } from "../../../runtime/index.js";
-import type { ParentResult, PartStage, Problem, Reader } from "../../../runtime/index.js";
+import type { ParentResult, ItemStage, Problem, Reader } from "../../../runtime/index.js";
 import type { BindingPolicy } from "../api.js";
 import type { PolicyState } from "../policy-state.js";
 import { destinationsOf, selectionOf } from "../selection.js";
@@ -17,21 +17,21 @@ const PLAN_GRACE_MS = 3000;
 /** The sync that prunes a plan may go on to change the objects, or apply the plan again. */
 const PRUNE_GRACE_MS = 60_000;
 
-const AWAITS_PLAN = "The policy is new, and a DeliveryPlan for it may be about to follow";
+export const AWAITS_PLAN = "The policy is new, and a DeliveryPlan for it may be about to follow";
 
-const allWaiting = (clusters: readonly string[], name: string): Map<string, PartStage> =>
+const allWaiting = (clusters: readonly string[], name: string): Map<string, ItemStage> =>
   new Map(clusters.map((cluster) => [cluster, { name, waits: true }]));
 
 const stagesOf = defineMemo({
   name: "stages of",
-  compute(read, policy: string): Map<string, PartStage> {
+  compute(read, policy: string): Map<string, ItemStage> {
     const stages = read.memo(termsOfPlan, policy)?.spec.stages ?? [];
-    const byCluster = new Map<string, PartStage>();
+    const byCluster = new Map<string, ItemStage>();
     for (const { stage, names } of clustersByStage(stages, read.memo(destinationsOf, policy), read)) {
       for (const cluster of names) {
         const { waits } = read.memo(sourceOf, policy, cluster);
-        const part = { name: stage.name, waits, isBehind: read.memo(isBehind, policy, cluster) };
-        if (stages.length > 0 || waits) byCluster.set(cluster, part);
+        const itemStage = { name: stage.name, waits, isBehind: read.memo(isBehind, policy, cluster) };
+        if (stages.length > 0 || waits) byCluster.set(cluster, itemStage);
       }
     }
     return byCluster;

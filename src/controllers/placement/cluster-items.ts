@@ -1,4 +1,4 @@
-// Splits a policy into one shipment per cluster and object.
+// Splits a policy into one item per cluster and object.
 import { defineMemo, ensure, someOf } from "../../runtime/index.js";
 import type { Problem, Reader } from "../../runtime/index.js";
 import { deliverablesOf } from "./deliverables.js";
@@ -10,7 +10,7 @@ import { destinationsOf, isPaused, registeredClusters } from "./selection.js";
 import { itemKey, keyPrefix, type OrderedSubject } from "./subjects.js";
 import { KUBECONFIG } from "./withheld.js";
 
-export interface Shipment extends OrderedSubject {
+export interface ClusterItem extends OrderedSubject {
   cluster: string;
   /** Set if its content comes from a revision, and not from the hub as it is now. */
   stored?: StoredObject;
@@ -28,7 +28,7 @@ export const ON_HUB = "@hub";
 /** The withheld objects whose copies, if there are any, must not be pruned. */
 const releasedBy = defineMemo({
   name: "objects left to each cluster by",
-  compute: (read, policy: string): Omit<Shipment, "cluster">[] =>
+  compute: (read, policy: string): Omit<ClusterItem, "cluster">[] =>
     read
       .memo(deliverablesOf, policy)
       .objects.flatMap(({ type, namespace, name, withheld }) =>
@@ -53,29 +53,29 @@ const leavingFrom = defineMemo({
 });
 
 /** A memo, so that a cluster which moves to another revision costs nothing for the others. */
-const shipmentsTo = defineMemo({
+const clusterItemsTo = defineMemo({
   name: "objects for",
-  compute(read, policy: string, cluster: string): Map<string, Shipment> {
-    const shipments = new Map<string, Shipment>();
+  compute(read, policy: string, cluster: string): Map<string, ClusterItem> {
+    const clusterItems = new Map<string, ClusterItem>();
     const { revision, variant } = read.memo(sourceOf, policy, cluster);
     const leaving = read.memo(leavingFrom, policy, revision);
     for (const [key, ordered] of read.memo(contentOf, policy, revision)) {
-      const shipment: Shipment = revision === HUB ? { ...ordered, cluster } : { ...ordered, cluster, variant };
-      if (leaving.has(key)) shipment.isLeaving = true;
-      shipments.set(cluster + key, shipment);
+      const clusterItem: ClusterItem = revision === HUB ? { ...ordered, cluster } : { ...ordered, cluster, variant };
+      if (leaving.has(key)) clusterItem.isLeaving = true;
+      clusterItems.set(cluster + key, clusterItem);
     }
     for (const ordered of read.memo(releasedBy, policy))
-      shipments.set(itemKey(cluster, ordered), { ...ordered, cluster });
-    return shipments;
+      clusterItems.set(itemKey(cluster, ordered), { ...ordered, cluster });
+    return clusterItems;
   },
 });
 
-export function* shipmentsOf(policy: string, read: Reader): Iterable<[string, Shipment]> {
-  for (const cluster of clustersOf(policy, read)) yield* read.memo(shipmentsTo, policy, cluster);
+export function* clusterItemsOf(policy: string, read: Reader): Iterable<[string, ClusterItem]> {
+  for (const cluster of clustersOf(policy, read)) yield* read.memo(clusterItemsTo, policy, cluster);
 }
 
-/** The beginnings of the keys of shipments that may exist, but whose type cannot be listed. */
-export function unknownShipments(policy: string, read: Reader): string[] {
+/** The beginnings of the keys of cluster items that may exist, but whose type cannot be listed. */
+export function unknownClusterItems(policy: string, read: Reader): string[] {
   const { gaps } = read.memo(deliverablesOf, policy);
   return [ON_HUB, ...clustersOf(policy, read)].flatMap((cluster) => gaps.map((gap) => keyPrefix(cluster, gap)));
 }
