@@ -34,6 +34,7 @@ import type { Product } from "./product.js";
 import { compareAsTenant } from "./tenant-comparison.js";
 import { count, print, printError, problemLine } from "./terminal.js";
 import { compareTrees } from "./tree-comparison.js";
+import { countsAsConflict } from "../runtime/problems.js";
 
 interface DiffFlags extends PreviewFlags {
   output: "text" | "json" | "markdown";
@@ -102,7 +103,7 @@ function uncomparedBy({ reason, hidesOutputs, object, location }: LocatedProblem
 function totalsLine(summary: Record<Action, number>, problems: readonly Problem[], held: number): string {
   const counts = Object.entries(summary).map(([action, total]) => `${total.toLocaleString("en")} to ${action}`);
   const parts = [counts.join(", ")];
-  const conflicts = problems.filter(({ reason }) => reason.endsWith("Conflict")).length;
+  const conflicts = problems.filter(countsAsConflict).length;
   if (conflicts > 0) parts.unshift(count(conflicts, "conflict"));
   if (held > 0) parts.push(`${held.toLocaleString("en")} held`);
   return parts.join("; ");
