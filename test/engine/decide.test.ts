@@ -217,7 +217,13 @@ describe("order", () => {
     ["a saved state outlives a lost part", { seen: ours(guarded, {}, { item: "@state" }), needs: [GUARD], fate: { is: "kept" }, ...guard("lost") }, "inStep, accepted"],
     ["a revocation that fails removes the object", { ...revoking, ...failed() }, "withdraw, lost"],
     ["and if that fails, is tried again", { ...revoking, ...failed("withdraw") }, "update, lost"],
+    ["as it is while something needs the object", { ...revoking, ...failed(), isNeeded: true }, "update, lost"],
   ]);
+
+  it("a parent is told of a withdrawal that waits, though it does not claim the object", () => {
+    const { action, cleanup } = verdictOn({ ...route, fate: { is: "kept" }, isNeeded: true, ...guard("lost") });
+    expect([action, cleanup]).toEqual([undefined, "pending"]);
+  });
 });
 
 describe("for a suspended parent", () => {
@@ -228,10 +234,12 @@ describe("for a suspended parent", () => {
   // prettier-ignore
   table([
     ["nothing is created", { ...missing, claims: [plain] }, "blocked, lost"],
+    ["whatever else it waits for", { ...missing, claims: [claim({ needsHealthy: [refTo(Guard, name)] })], ...guard("accepted") }, "WaitsForHealth, lost"],
     ["nor updated", { ...existing, claims: [claim({ rule: "b" })] }, "blocked, pending"],
     ["nor repaired", { suspended, seen: ours(plain, edited), claims: [plain], fulfilled: plain }, "blocked, lost"],
     ["nor pruned", existing, "blocked, pending"],
     ["nor removed", { suspended, seen: foreign(), ...removal() }, "blocked, pending"],
+    ["but is read", { suspended, seen: { is: "doubted" }, ...removal() }, "read, pending"],
     ["what is urgent is written", { ...existing, claims: [claim({ rule: "b", urgent: true })] }, "update, pending"],
     ["without waiting for the state", { ...missing, claims: [claim({ urgent: true, state: { address: GUARD } })], ...guard("pending") }, "create, pending"],
     ["and so is what revokes", { ...existing, claims: [claim({ rule: "b", revokes: true })] }, "update, pending"],
@@ -260,6 +268,7 @@ describe("what a deleted parent had", () => {
   table([
     ["is not created by a rival", { reservedFor, seen: absent("read"), claims: [rival] }, "Conflict, lost"],
     ["is pruned as if no rival were waiting", { reservedFor, seen: ours(), claims: [rival] }, "prune, pending"],
+    ["and without a place in the removal order", { reservedFor, seen: ours(), claims: [rival], awaitsEarlier: true }, "prune, pending"],
     ["is not overwritten during the grace", { seen: ours(), claims: [rival], ...orphaned(false) }, "Conflict, pending"],
     ["but after it", { seen: ours(), claims: [rival], ...orphaned(true) }, "update, pending"],
     ["serves another who wants the same", { reservedFor, seen: ours(), claims: [claim({ parent: "other" })] }, "inStep, accepted"],
@@ -278,6 +287,7 @@ describe("an object that nobody claims", () =>
   table([
     ["is pruned", { seen: ours() }, "prune, pending"],
     ["not twice", { seen: ours(plain, terminating) }, "inStep, lost"],
+    ["and is reported if that does not end", { seen: ours(plain, terminating), rank: { position: 1 }, stuck: problem }, "Rejected, lost"],
     ["not while its parent loads", { seen: ours(), fate: { is: "loading" } }, "inStep, pending"],
     ["not if its parent keeps it", { seen: ours(), fate: { is: "kept" } }, "inStep, accepted"],
     ["not if its parent released it", { seen: ours(), fate: { is: "released" } }, "inStep, accepted"],
@@ -294,6 +304,7 @@ describe("an object that nobody claims", () =>
     ["unless it is shared", { seen: ours(shared), areWishesKnown: false }, "PruningHeld, pending"],
     ["outlives its parent for the grace", { seen: ours(), fate: { is: "orphaned", isGraceOver: false } }, "inStep, accepted"],
     ["is swept after it", { seen: ours(), fate: { is: "orphaned", isGraceOver: true } }, "sweep, pending"],
+    ["unless it is needed", { seen: ours(), isNeeded: true, fate: { is: "orphaned", isGraceOver: true } }, "inStep, pending"],
     ["gets its parent's new policy", { seen: ours(), fate: { is: "kept", policy: "Keep" } }, "annotate, accepted"],
     ["gets its heir in another cluster", { seen: ours(), kind: { ...Route, cluster: "far" }, fate: { is: "ceded", to: "two" } }, "annotate, accepted"],
   ]));

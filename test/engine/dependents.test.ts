@@ -1,6 +1,7 @@
 // A parent that goes while the operator is stopped, beside the real garbage collector.
 import { expect, it } from "vitest";
 import { pathOf } from "../../src/kube/client.js";
+import { addressOf, identityHash, MARK } from "../../src/runtime/api/mark.js";
 import { useCluster } from "../support/cluster.js";
 import { eventually } from "../support/operator.js";
 import { App, app, apps, Route } from "./fixture.js";
@@ -46,6 +47,25 @@ it("loses its objects after a plain deletion", async () => {
   await cluster.operator();
   await cluster.untilGone("Guard", `${ns}/g`);
   expect(await cluster.get("Route", `${ns}/web`)).toBeUndefined();
+});
+
+it("loses them although a ConfigMap in another namespace claims to be its orphaned dependent", async () => {
+  const { ns } = await stopped();
+  const [{ metadata }] = await dependentsIn(ns);
+  await deletePlainly(ns);
+  const at = { namespace: await cluster.namespace("other"), name: metadata.name };
+  const mark = {
+    ...JSON.parse(metadata.annotations[MARK]),
+    id: identityHash("meshwright", addressOf("||ConfigMap", at)),
+  };
+  const annotations = { [MARK]: JSON.stringify(mark) };
+  await cluster.apply({
+    apiVersion: "v1",
+    kind: "ConfigMap",
+    metadata: { ...at, labels: metadata.labels, annotations },
+  });
+  await cluster.operator();
+  await cluster.untilGone("Guard", `${ns}/g`);
 });
 
 it("keeps them after a deletion that orphans, for good and without a hold", async () => {

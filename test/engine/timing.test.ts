@@ -132,7 +132,8 @@ describe("pacing", () => {
 
   describe("with onFight", () => {
     const onFight = { severity: "Warning", reason: "LeftAlone", message: "", remedy: "" };
-    const start = () => running({}, { controllers: controller(() => ({ objects: [solo("ours", { onFight })] })) });
+    const derive = ({ parent }) => ({ objects: [solo(parent.spec.solo, { onFight })] });
+    const start = () => running({ solo: "ours" }, { controllers: controller(derive) });
     async function putBack(r, value: string, thenMs: number) {
       await r.put({ ...(await r.get(ConfigMap, "solo")), data: { value } });
       await r.clock.advance(thenMs);
@@ -144,6 +145,13 @@ describe("pacing", () => {
       for (let repairs = 0; repairs < 3; repairs++) expect(await putBack(r, "theirs", 1000)).toBe("ours");
       expect([await putBack(r, "theirs", 600_000), r.reasons()]).toEqual(["theirs", ["LeftAlone"]]);
       expect([await putBack(r, "other", 1000), r.reasons()]).toEqual(["ours", []]);
+    });
+
+    it("repairs new content at least once, however much was put back before", async () => {
+      const r = await start();
+      for (let repairs = 0; repairs < 3; repairs++) await putBack(r, "theirs", 1000);
+      await r.put(web({ solo: "new" })).then(drain);
+      expect(await putBack(r, "ours", 1000)).toBe("new");
     });
 
     it("never gives way to edits that are minutes apart", async () => {

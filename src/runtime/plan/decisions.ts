@@ -78,7 +78,7 @@ export class Decisions implements Proposer {
     if (feed?.unknown) return feed.absent;
     const place = sightings.place(address);
     const { standing, action, isSpared, loss } = this.byAddress.get(address)?.verdict ?? {};
-    if (loss || this.host.gate.isRunning(address)) return false;
+    if (loss) return false;
     if (!place || !markIn(place.sighting)) return place?.sighting.is !== "doubted";
     if (liveIn(place.sighting)?.object.metadata.deletionTimestamp) return true;
     const isWanted = demands.at(address).claims.length > 0 && (standing === "accepted" || action?.claim !== undefined);
