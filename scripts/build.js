@@ -4,6 +4,7 @@ import { chmodSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import ts from "typescript";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
@@ -46,6 +47,28 @@ const requireBuiltIns = {
   },
 };
 
+/**
+ * Node 20 gives each `{ ...a, b }` a hidden class of its own, which slows all code that reads it: an eighth of the
+ * operator's CPU time. Naming the prototype that it has anyway avoids that. Node 24 runs both forms alike.
+ */
+const sharedHiddenClasses = {
+  name: "shared hidden classes",
+  setup({ onLoad }) {
+    onLoad({ filter: /\.ts$/ }, ({ path }) => {
+      const text = readFileSync(path, "utf8");
+      const cuts = [0];
+      const visit = (node) => {
+        const [first, second] = ts.isObjectLiteralExpression(node) ? node.properties : [];
+        if (second && ts.isSpreadAssignment(first)) cuts.push(first.pos);
+        node.forEachChild(visit);
+      };
+      visit(ts.createSourceFile(path, text, ts.ScriptTarget.Latest));
+      const pieces = cuts.map((start, index) => text.slice(start, cuts[index + 1]));
+      return { contents: pieces.join("__proto__: Object.prototype,"), loader: "ts" };
+    });
+  },
+};
+
 rmSync("dist/cli", { recursive: true, force: true });
 // The command carries its dependencies: it starts sooner, and the image needs no node_modules.
 await build({
@@ -54,7 +77,7 @@ await build({
   outdir: "dist/cli",
   minifyWhitespace: true,
   minifySyntax: true,
-  plugins: [requireBuiltIns],
+  plugins: [requireBuiltIns, sharedHiddenClasses],
   lineLimit: 200,
   banner: {
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
@@ -66,7 +89,7 @@ if (!process.argv.includes("--quick")) {
   for (const folder of ["dist/lib", "dist/types"]) rmSync(folder, { recursive: true, force: true });
   // The library does not, so that its users' zod is the one that it runs on.
   const entryPoints = ["src/index.ts", "src/testing.ts"];
-  await build({ ...common, entryPoints, outdir: "dist/lib", packages: "external" });
+  await build({ ...common, entryPoints, outdir: "dist/lib", packages: "external", plugins: [sharedHiddenClasses] });
   const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
   // Checking the types would double the time of every install, and `npm run typecheck` does it.
   execFileSync(process.execPath, [tsc, "--emitDeclarationOnly", "--noCheck"], { stdio: "inherit" });
