@@ -54,7 +54,7 @@ export function healthyCondition(parent: ParentView, problems: readonly Problem[
   const ailment = ofAilingOutputs(workloads);
   if (ailment?.status === "False") return ailment;
 
-  // A derivation's word that something works rests on its objects, so it fails with one that cannot be written.
+  // A derivation's evidence that something works rests on its objects, so it fails with one that cannot be written.
   const isVouchedFor = evidence.some(({ is }) => is === "working");
   const refusals = parent.writeProblems().filter((problem) => blocksReadiness(problem) && !problem.failedRead);
   const refusal = isVouchedFor && notHealthy(distinct(refusals));

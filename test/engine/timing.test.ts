@@ -140,23 +140,17 @@ describe("pacing", () => {
       return (await r.get(ConfigMap, "solo")).data.value;
     }
 
-    it("gives way after three quick repairs, for as long as the other writer's content stays the same", async () => {
+    it.each([1000, 120_000])("gives way to content that is put back three times, %i ms apart", async (gapMs) => {
       const r = await start();
-      for (let repairs = 0; repairs < 3; repairs++) expect(await putBack(r, "theirs", 1000)).toBe("ours");
+      for (let repairs = 0; repairs < 3; repairs++) expect(await putBack(r, "theirs", gapMs)).toBe("ours");
       expect([await putBack(r, "theirs", 600_000), r.reasons()]).toEqual(["theirs", ["LeftAlone"]]);
       expect([await putBack(r, "other", 1000), r.reasons()]).toEqual(["ours", []]);
     });
 
-    it("repairs new content at least once, however much was put back before", async () => {
+    it("does not count our own update among the three", async () => {
       const r = await start();
-      for (let repairs = 0; repairs < 3; repairs++) await putBack(r, "theirs", 1000);
       await r.put(web({ solo: "new" })).then(drain);
-      expect(await putBack(r, "ours", 1000)).toBe("new");
-    });
-
-    it("never gives way to edits that are minutes apart", async () => {
-      const r = await start();
-      for (let repairs = 0; repairs < 6; repairs++) expect(await putBack(r, "theirs", 120_000)).toBe("ours");
+      for (let repairs = 0; repairs < 3; repairs++) expect(await putBack(r, "ours", 1000)).toBe("new");
     });
   });
 

@@ -30,7 +30,7 @@ export interface Result {
   /** Statuses for objects of others, in the operator's own cluster. Previews leave them out. */
   reports?: readonly StatusReport[];
   problems?: readonly Problem[];
-  /** Whether what it serves works now, for `Healthy`. Default: no word, which leaves that to the other derivations. */
+  /** Whether what it serves works now, for `Healthy`. Default: that is left to the other derivations. */
   evidence?: readonly Evidence[];
   /** What the parent is waiting for. It is not Ready meanwhile. */
   pending?: string;

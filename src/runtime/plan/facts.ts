@@ -105,8 +105,8 @@ export interface PendingLoss {
 export interface History extends Pacing {
   /** `attempt` is what was tried. Anything else may be tried at once. */
   failure?: Failure & { attempt?: Claim | Action["purpose"] };
-  /** The fingerprint of what the last of several quick repairs found. It outlasts their fight. */
-  putBack?: string;
+  /** The fingerprint of what the last repairs found, and how many in a row found that. */
+  putBack?: { fingerprint: string; count: number };
   /** The fingerprint of what the server made of our last write, if that differed from it. */
   normalised?: { fingerprint: string; recorded: boolean };
 }

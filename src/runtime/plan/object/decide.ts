@@ -93,7 +93,7 @@ function decideFreely(facts: Facts): Verdict {
   if (seen.is === "absent" && seen.by === "departure") return read(facts);
   if (removal) return decideRemoval(facts, seen.is === "foreign" ? seen.object : undefined, removal);
   if (!facts.isNeeded || (seen.is === "foreign" && seen.otherMark)) return { standing: "pending", outcome: "inStep" };
-  // Watches on different kinds run apart, so what needs this object is removed only on a live read's word.
+  // Watches on different kinds run apart, so what needs this object is removed only once a live read agrees.
   const isConfirmed = seen.is === "absent" ? seen.by === "read" : seen.isConfirmed;
   return isConfirmed ? { standing: "lost", outcome: "inStep" } : read(facts);
 }

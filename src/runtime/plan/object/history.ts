@@ -2,7 +2,7 @@
 import type { AnyObject } from "../../../kube/objects.js";
 import { describeRef, refTo, type Problem } from "../../api/problem.js";
 import { otherWriterOf, scalerOf } from "../../inputs/index.js";
-import { earliestStart, failureAfter, fightAfterRepair, neverSettles, ongoing, type Fight } from "../../pacing.js";
+import { earliestStart, failureAfter, fightAfterRepair, neverSettles, ongoing } from "../../pacing.js";
 import type { Claim } from "../claim.js";
 import { alteredFields, fingerprint, matches } from "./content.js";
 import type { Action, Facts, History, Step, StepResult } from "../facts.js";
@@ -52,18 +52,20 @@ function fightAfter({ fight, failure }: History, step: Step, now: number): Histo
   return fightAfterRepair(fight, now, () => fightProblem(step), step.judged ? 1 : DELETION_WEIGHT);
 }
 
-/** Less than makes a fight, so that none is reported for an output that gives way. */
-const SCORE_TO_GIVE_WAY = 3;
+/** Fewer than make a fight, so that none is reported for an output that gives way. */
+const PUT_BACKS_TO_GIVE_WAY = 3;
 
-function putBackBy({ purpose, judged, claim }: Step, fight: Fight | undefined): string | undefined {
-  if (purpose !== "repair" || !judged || !claim || (fight?.score ?? 0) < SCORE_TO_GIVE_WAY) return undefined;
-  return fingerprint(claim.output.kind, judged, claim.desired);
+/** Unlike a fight's score this does not fade: a writer with thousands of objects may take minutes to come round again. */
+function putBackAfter({ putBack }: History, { purpose, judged, claim }: Step): History["putBack"] {
+  if (purpose !== "repair" || !judged || !claim) return undefined;
+  const found = fingerprint(claim.output.kind, judged, claim.desired);
+  return { fingerprint: found, count: putBack?.fingerprint === found ? putBack.count + 1 : 1 };
 }
 
 /** Why the object is left as another writer has just put it back, if it is. */
 export function whyLeft({ putBack }: History, live: AnyObject, { output, desired }: Claim): Problem | undefined {
-  if (!output.onFight || putBack === undefined) return undefined;
-  return putBack === fingerprint(output.kind, live, desired) ? output.onFight : undefined;
+  if (!output.onFight || !putBack || putBack.count < PUT_BACKS_TO_GIVE_WAY) return undefined;
+  return putBack.fingerprint === fingerprint(output.kind, live, desired) ? output.onFight : undefined;
 }
 
 /** `fulfilled` is the claim that the object was last seen to fulfil. */
@@ -85,7 +87,7 @@ export function historyAfter(
   }
   if (step.purpose === "read") return failure?.attempt === "read" ? { ...next, failure: undefined } : history;
 
-  const written = { ...next, failure: undefined, writtenAt: now, putBack: putBackBy(step, next.fight) };
+  const written = { ...next, failure: undefined, writtenAt: now, putBack: putBackAfter(history, step) };
   const { object } = result.found;
   const recorded = step.purpose === "annotate";
   const claim = step.claim ?? (recorded ? fulfilled : undefined);
