@@ -84,12 +84,12 @@ export const isOfKind = (
   type: Pick<ApiResource, "group" | "kind">,
 ): boolean => kind === type.kind && groupOf(apiVersion) === type.group;
 
-/** The name that kubectl, RBAC errors and CRDs use: `gateways.networking.istio.io`. */
 /** Without what a kind or a discovered resource has beside, so that it can be stored and compared. */
 export function plainType({ group, version, kind, plural, namespaced }: ApiResource): ApiResource {
   return { group, version, kind, plural, namespaced };
 }
 
+/** The name that kubectl, RBAC errors and CRDs use: `gateways.networking.istio.io`. */
 export const qualifiedPlural = ({ group, plural }: ApiResource): string => (group ? `${plural}.${group}` : plural);
 
 export const nameKey = ({ namespace, name }: ObjectName): string => (namespace ? `${namespace}/${name}` : name);

@@ -1,5 +1,5 @@
-// Why the API server refused a write. It gives these causes no code or reason of their own, so its wording is read here,
-// and nowhere else. A wording that is not known counts as the plain refusal of its code.
+// Why the API server refused a write. It gives these causes no code or reason of their own, so its wording is read here.
+// A wording that is not known counts as the plain refusal of its code.
 import { hasCode } from "./errors.js";
 
 /** The first that fits counts. The server answers 500 to an apply that does not fit the schema. */

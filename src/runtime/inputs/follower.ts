@@ -206,7 +206,7 @@ export abstract class Follower implements Sink {
   private become(unknown: Unknown | undefined): void {
     if (unknown === this.unknown) return;
     const problem = unknown?.problem;
-    const isNews = !equal(unknown?.problem, this.unknown?.problem);
+    const isNews = !equal(problem, this.unknown?.problem);
     this.unknown = unknown;
     if (isNews)
       this.host.observer.readable?.(

@@ -5,7 +5,7 @@ import { asksToBeKept, MARK, type Mark } from "../../api/mark.js";
 import type { Claim } from "../claim.js";
 import { remainder, withAnnotation } from "./content.js";
 import type { Action, Facts, Live, RemovalWish, Verdict } from "../facts.js";
-import { hasLostNeed } from "./waits.js";
+import { failureOrPending, hasLostNeed } from "./waits.js";
 
 type Ours = Live & { is: "ours" };
 
@@ -21,7 +21,7 @@ function deletion({ kind }: Facts, { object: live, mark }: Ours, purpose: "prune
 /** Removes an object that is unsafe as it stands. */
 export function withdraw(facts: Facts, live: Ours): Verdict & { action: Action } {
   const action = deletion(facts, live, "withdraw");
-  return { standing: "lost", outcome: facts.history.failure?.problem ?? "pending", action, goes: "withdrawn" };
+  return { standing: "lost", outcome: failureOrPending(facts), action, goes: "withdrawn" };
 }
 
 /** Deletes an object whose change the server has just refused as immutable, if its claim asks for that. */
@@ -42,7 +42,7 @@ const remark = ({ object: live, mark }: Ours, change: Partial<Mark>): Action => 
 export function decideUnclaimed(facts: Facts, live: Ours): Verdict {
   const { fate } = facts;
   const { mark } = live;
-  const cleanup = facts.history.failure?.problem ?? "pending";
+  const cleanup = failureOrPending(facts);
   const waits: Verdict = { standing: "pending", outcome: "inStep" };
   const stays: Verdict = { standing: "accepted", outcome: "inStep" };
   if (live.object.metadata.deletionTimestamp) return { standing: "lost", outcome: "inStep" };
@@ -72,6 +72,6 @@ export function decideRemoval(facts: Facts, live: AnyObject | undefined, removal
   const done: Verdict = { standing: "pending", outcome: "inStep" };
   if (!live || live.metadata.deletionTimestamp) return done;
   if (live.metadata.uid !== judged.metadata.uid || live.metadata.generation !== judged.metadata.generation) return done;
-  const cleanup = facts.history.failure?.problem ?? "pending";
+  const cleanup = failureOrPending(facts);
   return { ...done, cleanup, action: { purpose: "remove", write: { verb: "delete", live } } };
 }

@@ -76,7 +76,8 @@ export interface Wait {
 /** What `waitOf` must know of a write. */
 type Intent = Pick<Action, "purpose" | "claim">;
 
-const failureOrPending = ({ history }: Facts): Outcome => history.failure?.problem ?? "pending";
+/** How a deletion stands that is due, and has not happened yet. */
+export const failureOrPending = ({ history }: Facts): Outcome => history.failure?.problem ?? "pending";
 
 function beforeWriting(facts: Facts, claim: Claim): Wait | undefined {
   const obstacle = firstObstacle(facts, claim);
