@@ -146,7 +146,7 @@ describe("only what it owns", () => {
     expect(proxy.writes).toEqual([]);
     await cluster.delete("Guard", `${ns}/g`);
     await cluster.untilReason("App", `${ns}/web`);
-    expect((await cluster.events("App", "web")).map(({ reason }) => reason)).toEqual(["Conflict"]);
+    expect((await cluster.events("App", "web", ns)).map(({ reason }) => reason)).toEqual(["Conflict"]);
   });
 
   it("adopts in place when asked, but not from another instance", async () => {
@@ -315,7 +315,7 @@ describe("failures", () => {
     });
     await cluster.apply(secret(ns, "source", { password: value }));
     const status = await cluster.untilReason("App", `${ns}/web`, "Rejected");
-    await eventually(async () => expect(await cluster.events("App", "web")).toHaveLength(1));
+    await eventually(async () => expect(await cluster.events("App", "web", ns)).toHaveLength(1));
     const everything = JSON.stringify([status, operator.logs, await cluster.list("Event")]);
     expect(everything).toContain("bad <hidden> <hidden>");
     expect(everything).not.toMatch(new RegExp(`${value}|${btoa(value)}`));

@@ -144,8 +144,11 @@ export class TestCluster {
     });
   }
 
-  async events(kind: string, name: string) {
-    return (await this.list("Event")).filter(({ involvedObject: about }) => about.kind === kind && about.name === name);
+  /** An Event that the former test's operator sent as it stopped can land after the reset. A namespace leaves that out. */
+  async events(kind: string, name: string, namespace?: string) {
+    return (await this.list("Event", namespace)).filter(
+      ({ involvedObject: about }) => about.kind === kind && about.name === name,
+    );
   }
 
   async proxy(maxConcurrentStreams?: number) {
